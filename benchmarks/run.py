@@ -1,0 +1,82 @@
+"""Times fastpool beside its peers and a copy of the same bytes, with every result checked.
+
+    python benchmarks/run.py standard
+    python benchmarks/run.py shape max_pool2d 8,64,112,112 kernel_size=3 stride=2 padding=1
+"""
+
+import argparse
+import ast
+import itertools
+import json
+import random
+import re
+from pathlib import Path
+
+import torch
+from tqdm import tqdm
+
+from measure import ALL_PEERS, PEERS, measure
+from report import summary
+from rows import Row, read_workloads
+from timing import default_device, describe_machine, keep_freed_memory
+from untuned import untuned_rows
+
+WORKLOADS = {
+    "standard": "workloads.jsonl",
+    "remaining": "workloads_lp_unpool_fractional.jsonl",
+    "additions": "workloads_additions.jsonl",
+}
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("suite", choices=[*WORKLOADS, "untuned", "shape"])
+    parser.add_argument("call", nargs="*", help="for `shape`: the op, the shape, and name=value")
+    parser.add_argument("--device", choices=ALL_PEERS, default=default_device())
+    parser.add_argument("--peers", nargs="+", choices=[*PEERS, "all"], default=["aten"])
+    parser.add_argument("--only", default="", help="a pattern for 'name layout dtype mode'")
+    parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="for `untuned`")
+    parser.add_argument("--count", type=int, default=200, help="rows, for `untuned`")
+    parser.add_argument("--threads", type=int, default=torch.get_num_threads())
+    parser.add_argument("--seconds", type=float, default=0.06, help="for each CPU timing")
+    parser.add_argument("--output", type=Path, help="where to write the rows, as JSON lines")
+    options = parser.parse_args()
+    if options.suite == "shape" and len(options.call) < 2:
+        parser.error("`shape` needs an op and a shape, such as: max_pool2d 8,64,56,56 kernel_size=2")
+    return options
+
+
+def own_rows(op: str, shape: str, *assignments: str) -> list[Row]:
+    pairs = (assignment.split("=", 1) for assignment in assignments)
+    args = {k: v if v in ("same", "valid") else ast.literal_eval(v) for k, v in pairs}
+    sizes = tuple(map(int, shape.split(",")))
+    variants = itertools.product(["first", "last"], ["float32", "bfloat16"], ["infer", "train"])
+    return [Row(op, op, sizes, args, *variant) for variant in variants]
+
+
+def main() -> None:
+    options = parse_arguments()
+    device = options.device
+    torch.set_num_threads(options.threads)
+    keep_freed_memory()
+    machine = describe_machine(device)
+    if device == "cuda":
+        torch.cuda.set_stream(torch.cuda.Stream())  # graphs cannot capture the default stream
+    if options.suite == "shape":
+        rows = own_rows(*options.call)
+    elif options.suite == "untuned":
+        rows = list(untuned_rows(options.seed, options.count, device))
+        machine["seed"] = options.seed
+    else:
+        rows = list(read_workloads(WORKLOADS[options.suite], device))
+    rows = [row for row in rows if re.search(options.only, str(row))]
+    peers = ALL_PEERS[device] if "all" in options.peers else options.peers
+
+    results = [measure(row, peers, device, options.seconds) for row in tqdm(rows, unit="row")]
+    if options.output:
+        options.output.write_text("".join(json.dumps(line) + "\n" for line in [machine, *results]))
+    print(machine, summary(results), sep="\n")
+
+
+if __name__ == "__main__":
+    main()

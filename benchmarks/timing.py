@@ -1,0 +1,93 @@
+"""How every benchmark takes a time, and says where it took it."""
+
+import ctypes
+import datetime
+import platform
+import statistics
+import time
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from fastpool._library import native
+
+Step = Callable[[], Any]
+
+
+def default_device() -> str:
+    return "cuda" if torch.cuda.is_available() else "cpu"
+
+
+def keep_freed_memory() -> None:
+    """Otherwise glibc maps fresh pages for each large result, and their faults dwarf the pooling."""
+    trim_threshold, mmap_max = -1, -4
+    ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
+    ctypes.CDLL(None).mallopt(mmap_max, 0)
+
+
+def describe_machine(device: str) -> dict[str, Any]:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    fields = {name.strip(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
+    cpu = f"{fields.get('model name', platform.machine())} (family {fields.get('cpu family')})"
+    return {
+        "hardware": torch.cuda.get_device_name() if device == "cuda" else cpu,
+        "threads": torch.get_num_threads(),
+        "instruction set": native.instruction_set(),
+        "torch": torch.__version__,
+        "date": str(datetime.date.today()),
+    }
+
+
+def seconds(step: Step, device: str = "cpu") -> float:
+    synchronize = torch.get_device_module(device).synchronize
+    synchronize()
+    start = time.perf_counter()
+    step()
+    synchronize()
+    return time.perf_counter() - start
+
+
+def take_turns(steps: dict[str, Step], rounds: int, device: str) -> dict[str, list[float]]:
+    """Seconds for each step in each round. The order flips, so that drift favours none."""
+    times: dict[str, list[float]] = {name: [] for name in steps}
+    for index in range(rounds):
+        for name in list(steps)[:: -1 if index % 2 else 1]:
+            times[name].append(seconds(steps[name], device))
+    return times
+
+
+def cpu_microseconds(step: Step, budget: float) -> float:
+    """The median over `budget` seconds, once the last contender's threads have stopped spinning."""
+    settled = time.perf_counter() + budget / 4
+    first = seconds(step)
+    if first > 1:
+        return first * 1e6
+    while time.perf_counter() < settled:
+        step()
+    times: list[float] = []
+    end = time.perf_counter() + budget
+    while len(times) < 3 or time.perf_counter() < end:
+        times.append(seconds(step))
+    return statistics.median(times) * 1e6
+
+
+def cuda_microseconds(steps: Sequence[Step]) -> float:
+    """Replays one graph of all the steps, whose tensors together outgrow the L2 cache."""
+    stream = torch.cuda.current_stream()
+    for step in steps:
+        step()
+    graph = torch.cuda.CUDAGraph()
+    with torch.cuda.graph(graph, stream=stream):
+        results = [step() for step in steps]  # held, so that each has memory of its own
+    times = []
+    for _ in range(7):
+        start, end = (torch.cuda.Event(enable_timing=True) for _ in range(2))
+        graph.replay()
+        start.record()
+        graph.replay()
+        end.record()
+        end.synchronize()
+        times.append(start.elapsed_time(end) * 1e3 / len(results))
+    return statistics.median(times)

@@ -1,0 +1,211 @@
+#include "cpu/plan.h"
+
+#include <limits>
+
+#include "cpu/tuning.h"
+
+namespace fastpool::cpu {
+namespace {
+
+using Shape = AxisShape<int64_t>;
+
+class Planner {
+ public:
+  Planner(const Problem& problem, VectorShape vectors)
+      : geometry_(problem.geometry),
+        to_(problem.direction),
+        vectors_(vectors),
+        routes_(vectors.has_code && !forward()) {}
+
+  Plan plan(int threads) {
+    Extent sources{geometry_.outer, 1, 1, 1, geometry_.inner};
+    Extent results = sources;
+    for (int a = 0; a < kAxes; ++a) {
+      sources[dim_of(a)] = geometry_.axes[a].sources(to_);
+      results[dim_of(a)] = geometry_.axes[a].results(to_);
+    }
+    plan_.source = Box::dense(sources);
+    plan_.result = Box::dense(results);
+    choose_passes();
+    choose_tile(threads);
+    plan_.tiles_per_thread = ceil_div(tuning::kThreadElements, cost().elements);
+    return plan_;
+  }
+
+ private:
+  struct Cost {
+    int64_t scratch_bytes = 0;
+    int64_t elements = 0;
+  };
+
+  bool forward() const { return to_ == Direction::kForward; }
+
+  void choose_passes() {
+    // Codes fix the order. Otherwise the width, which is the dearest, meets the fewest rows.
+    const bool width_first = vectors_.has_code == forward();
+    for (int i = 0; i < kAxes; ++i) {
+      const int a = width_first ? kWidth - i : i;
+      const Shape& axis = geometry_.axes[a];
+      const bool adds_code = axis.codes_are_indices && axis.input > 1;
+      if (axis.is_identity() && !adds_code && a != kWidth) continue;
+      const bool slides = !routes_ && axis.is_undilated() && axis.output > 1 &&
+                          axis.kernel >= tuning::kFewestSlideTaps * axis.stride;
+      plan_.passes[plan_.pass_count++] = {a, method_for(a, slides), slides};
+    }
+  }
+
+  Method method_for(int a, bool slides) const {
+    if (a != kWidth || geometry_.inner > 1) return Method::kAcross;
+    const Axis<int64_t>& axis = geometry_.axes[a];
+    if (forward() && !slides && axis.dilation == 1 && shortest_window(axis) >= vectors_.lanes) {
+      return Method::kReduce;
+    }
+    if (!forward() && !routes_ && !slides && axis.dilation == 1 &&
+        axis.input / axis.output >= (axis.is_whole() ? 1 : 4) * int64_t{vectors_.lanes}) {
+      return Method::kSpread;
+    }
+    const bool shifts = axis.is_regular() && axis.output > 1 &&
+                        (axis.stride == 1 || (axis.stride == 2 && axis.dilation == 1)) &&
+                        axis.kernel <= tuning::kMostShiftedTaps &&
+                        axis.extent() <= tuning::kLongestShift;
+    return shifts ? Method::kAlong : Method::kTurn;
+  }
+
+  static int64_t shortest_window(const Axis<int64_t>& axis) {
+    if (axis.kind == AxisKind::kAdaptive) return axis.input / axis.output;
+    return std::min(axis.window(0).count, axis.window(axis.output - 1).count);
+  }
+
+  // About how many sources `results` neighbours read.
+  int64_t sources_for(const Shape& axis, int64_t results) const {
+    const double stride = axis.is_regular()
+                              ? static_cast<double>(axis.stride)
+                              : static_cast<double>(axis.input) / static_cast<double>(axis.output);
+    const auto extent = static_cast<double>(axis.extent());
+    const auto others = static_cast<double>(results - 1);
+    const double sources = forward() ? others * stride + extent : (others + extent) / stride;
+    return static_cast<int64_t>(std::clamp(sources, 1.0, static_cast<double>(axis.sources(to_))));
+  }
+
+  Cost cost() const {
+    Extent size = plan_.tile;
+    for (int a = 0; a < kAxes; ++a) {
+      size[dim_of(a)] = sources_for(geometry_.axes[a], size[dim_of(a)]);
+    }
+    Cost cost{.elements = volume(size) + volume(plan_.tile)};
+    for (int i = 0; i < plan_.pass_count; ++i) {
+      const Pass& pass = plan_.passes[i];
+      const int d = dim_of(pass.axis);
+      if (pass.method == Method::kTurn) {
+        cost.scratch_bytes += (size[d] + plan_.tile[d]) * vectors_.lanes;
+      }
+      size[d] = plan_.tile[d];
+      if (i + 1 < plan_.pass_count) cost.scratch_bytes += volume(size);
+    }
+    cost.scratch_bytes *= int64_t{vectors_.lane_bytes} * (vectors_.has_code ? 2 : 1);
+    return cost;
+  }
+
+  // Cuts dimension `d` into even parts that fit if they can, each a multiple of `unit`.
+  template <class Fits>
+  void shrink(int d, int64_t least, int64_t unit, Fits fits) {
+    const int64_t whole = plan_.result.size[d];
+    int64_t low = ceil_div(std::min(least, whole), unit);
+    int64_t high = ceil_div(plan_.tile[d], unit);
+    if (low >= high || fits(cost())) return;
+    while (low < high) {
+      const int64_t middle = (low + high + 1) / 2;
+      plan_.tile[d] = middle * unit;
+      if (fits(cost())) {
+        low = middle;
+      } else {
+        high = middle - 1;
+      }
+    }
+    const int64_t even = ceil_div(whole, ceil_div(whole, low * unit));
+    plan_.tile[d] = std::min(whole, ceil_div(even, unit) * unit);
+  }
+
+  // The fewest results along an axis for which neighbouring tiles repeat little work.
+  int64_t fewest_results(int a) const {
+    const Shape& axis = geometry_.axes[a];
+    const Pass& first = plan_.passes[0];
+    if (first.axis == a && !first.slides) return 1;
+    const int64_t times = first.axis == a ? 1 : tuning::kRowsPerSharedRow;
+    const int64_t extent = std::min(axis.extent(), axis.input);
+    if (!forward()) return axis.overlaps() ? times * extent : extent;
+    if (!axis.is_regular()) return times;
+    return std::max<int64_t>(times * (extent - axis.stride) / axis.stride, 1);
+  }
+
+  void choose_tile(int threads) {
+    plan_.tile = plan_.result.size;
+    const auto small = [](Cost cost) {
+      return cost.scratch_bytes <= tuning::kScratchBytes && cost.elements <= tuning::kTileElements;
+    };
+    const bool turns = std::any_of(plan_.passes.begin(), plan_.passes.begin() + plan_.pass_count,
+                                   [](const Pass& pass) { return pass.method == Method::kTurn; });
+    const int64_t row_unit = turns ? vectors_.lanes : 1;
+    const bool width_first = plan_.passes[0].axis == kWidth;
+    const Extent& turned = width_first ? plan_.source.size : plan_.result.size;
+    const int64_t rows = turned[dim_of(kDepth)] * turned[dim_of(kHeight)];
+
+    const bool sampled = geometry_.samples != nullptr;
+    if (sampled) plan_.tile[kOuter] = 1;  // each plane has its own windows
+    shrink(kOuter, 1, ceil_div(row_unit, rows), small);
+    shrink(dim_of(kDepth), fewest_results(kDepth), 1, small);
+    const int64_t turned_rows =
+        row_unit * plan_.result.size[dim_of(kHeight)] / turned[dim_of(kHeight)];
+    shrink(dim_of(kHeight), std::max(fewest_results(kHeight), turned_rows),
+           width_first ? 1 : row_unit, small);
+    const Shape& width = geometry_.axes[kWidth];
+    const int64_t run = geometry_.inner * ceil_div(width.input, width.results(to_));
+    shrink(dim_of(kWidth), std::max(fewest_results(kWidth), ceil_div(tuning::kShortestRun, run)),
+           geometry_.inner == 1 && run < vectors_.lanes ? vectors_.lanes : 1, small);
+
+    shrink(kInner, 1, tuning::kChannelGroup, [&](Cost cost) {
+      return cost.scratch_bytes <= tuning::kMostScratchBytes &&
+             (cost.elements <= tuning::kTileElements || is_balanced(count_tiles(), threads));
+    });
+    count_tiles();
+  }
+
+  static bool is_balanced(int64_t tiles, int64_t threads) {
+    constexpr int64_t kPlenty = 8;
+    return tiles % threads == 0 || tiles >= kPlenty * threads;
+  }
+
+  int64_t count_tiles() {
+    for (int d = 0; d < kDims; ++d) plan_.tiles[d] = ceil_div(plan_.result.size[d], plan_.tile[d]);
+    return volume(plan_.tiles);
+  }
+
+  const Geometry<int64_t>& geometry_;
+  Direction to_;
+  VectorShape vectors_;
+  bool routes_;
+  Plan plan_;
+};
+
+}  // namespace
+
+Plan make_plan(const Problem& problem, VectorShape vectors, int threads) {
+  return Planner(problem, vectors).plan(threads);
+}
+
+bool routes_in_passes(const Problem& problem) {
+  return problem.winner_format == Winners::kOffset8 &&
+         !problem.geometry.any_axis([](const Shape& axis) {
+           return !axis.is_regular() || axis.kernel > tuning::kMostRoutedTaps ||
+                  axis.may_have_empty_windows();
+         });
+}
+
+bool finds_winners_in_passes(const Problem& problem) {
+  // Half the range leaves room for the codes of taps in the padding.
+  return problem.geometry.input_plane() <= std::numeric_limits<int32_t>::max() / 2 &&
+         !problem.geometry.any_axis(
+             [](const Shape& axis) { return axis.may_have_empty_windows(); });
+}
+
+}  // namespace fastpool::cpu

@@ -1,0 +1,52 @@
+// The planner: pooling is one pass for each axis, over tiles small enough to stay in cache.
+#pragma once
+
+#include <cstdint>
+
+#include "cpu/box.h"
+#include "window/problem.h"
+
+namespace fastpool::cpu {
+
+// How a pass fills its vectors. All but the first are for an axis whose elements are consecutive.
+enum class Method : uint8_t {
+  kAcross,  // with the elements at one place on the axis: channels, or the columns of a row
+  kAlong,   // with neighbouring results, from shifted loads
+  kReduce,  // with the taps of one long window
+  kSpread,  // with copies of a result that many neighbours share
+  kTurn,    // with one element from each of several rows, transposed
+};
+
+struct Pass {
+  int axis = kWidth;
+  Method method = Method::kAcross;
+  bool slides = false;  // overlapping windows share their partial results
+};
+
+// The vectors that a job computes with.
+struct VectorShape {
+  int lanes = 1;
+  int lane_bytes = 1;
+  bool has_code = false;
+};
+
+struct Plan {
+  PerAxis<Pass> passes;
+  int pass_count = 0;
+  Box source, result;
+  Extent tile{};   // in results
+  Extent tiles{};  // along each dimension
+  int64_t tiles_per_thread = 1;
+};
+
+// The order of every sum follows from the problem and the vectors alone: `threads` only decides
+// how channels are shared out.
+Plan make_plan(const Problem& problem, VectorShape vectors, int threads);
+
+// Whether a max backward goes through passes, and not through a scatter.
+bool routes_in_passes(const Problem& problem);
+
+// Whether vectors can record these winners: a code must fit a lane, and always name a tap.
+bool finds_winners_in_passes(const Problem& problem);
+
+}  // namespace fastpool::cpu

@@ -1,0 +1,16 @@
+// SIMD shuffles are cheap within a 16-byte block and dear between blocks. So the even elements of
+// two vectors are gathered block by block, reduced in that order, and sorted once at the end.
+#pragma once
+
+namespace fastpool::cpu {
+
+constexpr int kBlockBytes = 16;
+
+// Which of the consecutive pairs in two vectors gives lane `lane` its element.
+constexpr int unzipped_place(int lane, int lanes, int lane_bytes) {
+  const int half_block = kBlockBytes / lane_bytes / 2;
+  const int piece = lane / half_block;
+  return piece % 2 * (lanes / 2) + piece / 2 * half_block + lane % half_block;
+}
+
+}  // namespace fastpool::cpu

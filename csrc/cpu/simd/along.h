@@ -1,0 +1,140 @@
+// The pass for short windows at stride 1 or 2 along consecutive elements. A vector holds
+// neighbouring results, and each tap is one shifted load, masked near the ends of the row.
+#pragma once
+
+#include "cpu/simd/across.h"
+
+namespace fastpool::cpu::CPU_CAPABILITY {
+
+// Reads a vector's entries in `Shifts::edges`, or at an inside vector stands for none.
+template <class State, bool kAtEdge>
+struct EdgeReader {
+  using L = typename State::Lanes;
+  const std::byte*& entry;
+
+  FASTPOOL_INLINE typename L::Code next() const {
+    return L::Code::loadu(std::exchange(entry, entry + kVectorBytes));
+  }
+  FASTPOOL_INLINE Tap<typename L::Code> first_tap(int64_t code) const {
+    return {kAtEdge ? next() : L::code(code)};
+  }
+  FASTPOOL_INLINE State real(State state) const {
+    // The width comes first, so its taps have no code yet, whatever lies outside the row.
+    if constexpr (State::kHasCode && !kRoutes<State>) state.code = L::code(0);
+    return kAtEdge ? only(next(), state) : state;
+  }
+};
+
+template <int kStride, int kTaps, class Source, class Edge>
+FASTPOOL_INLINE auto fold_shifted(const Source& source, Edge edge, int64_t at, const Phase& phase,
+                                  int64_t step, int64_t code_step) {
+  using State = typename Source::State;
+  const int taps = kTaps == kAnyTaps ? phase.taps : kTaps;
+  const auto first_tap = edge.first_tap(phase.code);
+  const auto later_tap = [&](int t) FASTPOOL_INLINE_LAMBDA {
+    return tap<State>(phase.code + t * code_step);
+  };
+  at += phase.first;
+  if constexpr (kStride == 1) {
+    if (taps == 0) return State::none();
+    State state = State::from(edge.real(source.load(at)), first_tap);
+    for (int t = 1; t < taps; ++t) state.take(edge.real(source.load(at + t * step)), later_tap(t));
+    return state;
+  } else {
+    // One pair of loads serves an even tap and the odd one after it.
+    State low = source.load(at);
+    State high = source.load(at + kLanes<State>);
+    const auto half = [&]<int kParity>() FASTPOOL_INLINE_LAMBDA {
+      return edge.real(move_lanes([](auto a, auto b) { return unzip<kParity>(a, b); }, low, high));
+    };
+    State state = State::from(half.template operator()<0>(), first_tap);
+    for (int t = 1; t < taps; t += 2) {
+      state.take(half.template operator()<1>(), later_tap(t));
+      if (t + 1 == taps) break;
+      low = source.load(at + t + 1);
+      high = source.load(at + t + 1 + kLanes<State>);
+      state.take(half.template operator()<0>(), later_tap(t + 1));
+    }
+    return move_lanes([](auto a) { return sort_unzipped(a); }, state);
+  }
+}
+
+// `kOddTaps` is for the second phase, and 0 where there is only one.
+template <int kStride, int kTaps, int kOddTaps, class Source, class Sink>
+[[gnu::noinline]] void along_lines(const Source source, const Sink sink, const Table& table,
+                                   const Lines lines) {
+  using State = typename Sink::State;
+  using L = typename State::Lanes;
+  constexpr int64_t kCount = kLanes<State>;
+  const Shifts& shifts = table.shifts;
+  const auto [even, odd] = shifts.phases;
+  const int64_t step = table.step;
+  const int64_t code_step = table.code_step;
+  const int64_t results = table.results.count;
+  const int64_t end = shifts.vectors * kCount;
+  const int64_t inside_begin = shifts.inside_begin * kCount;
+  const int64_t inside_end = shifts.inside_end * kCount;
+  const std::byte* const edges = shifts.edges.data();
+  const auto adds_origin = L::code(shifts.adds_origin ? -1 : 0);
+  const auto first_origins = L::lane_numbers() * L::code(kStride) + L::code(shifts.origin);
+  const auto origin_step = L::keep_code(adds_origin, L::code(kStride * kCount));
+
+  for (int64_t line = 0; line < lines.count; ++line) {
+    const int64_t source_at = lines.source.at + line * lines.source.pitch;
+    const int64_t result_at = lines.result.at + line * lines.result.pitch;
+    const std::byte* entry = edges;
+    auto origins = L::keep_code(adds_origin, first_origins);
+    const auto pool = [&, even = even, odd = odd]<bool kAtEdge>(int64_t i) FASTPOOL_INLINE_LAMBDA {
+      const EdgeReader<State, kAtEdge> edge{entry};
+      const int64_t at = source_at + kStride * i;
+      State state = fold_shifted<kStride, kTaps>(source, edge, at, even, step, code_step);
+      const auto store = [&](int64_t place, const State& result) FASTPOOL_INLINE_LAMBDA {
+        sink.store(result_at + place, result, kAtEdge ? results - place : kCount);
+      };
+      if constexpr (kOddTaps == 0) {
+        if constexpr (State::kHasCode && !kRoutes<State>) {
+          state.code = L::add_codes(state.code, origins);
+          origins = L::add_codes(origins, origin_step);
+        }
+        store(i, state);
+      } else {
+        const State other = fold_shifted<1, kOddTaps>(source, edge, at, odd, step, code_step);
+        store(2 * i, move_lanes([](auto a, auto b) { return zip<0>(a, b); }, state, other));
+        if (kAtEdge && 2 * i + kCount >= results) return;
+        store(2 * i + kCount, move_lanes([](auto a, auto b) { return zip<1>(a, b); }, state, other));
+      }
+    };
+    for (int64_t i = 0;; i += kCount) {
+      if (i == inside_begin) {
+        for (; i < inside_end; i += kCount) pool.template operator()<false>(i);
+      }
+      if (i >= end) break;
+      pool.template operator()<true>(i);
+    }
+  }
+}
+
+template <Direction kTo, class Source, class Sink>
+void along(const Source& source, const Sink& sink, const Table& table, const Lines& lines) {
+  const auto run = [&]<int kStride, int kTaps, int kOddTaps = 0>() {
+    along_lines<kStride, kTaps, kOddTaps>(source, sink, table, lines);
+  };
+  const int taps = table.shifts.phases[0].taps;
+  const int odd_taps = table.shifts.phases[1].taps;
+  if (table.shifts.source_stride == 1 && table.shifts.phase_count == 1) {
+    if (taps == 3) return run.template operator()<1, 3>();
+    if (taps == 5) return run.template operator()<1, 5>();
+    run.template operator()<1, kAnyTaps>();
+  } else if constexpr (kTo == Direction::kForward) {
+    if (taps == 2) return run.template operator()<2, 2>();
+    if (taps == 3) return run.template operator()<2, 3>();
+    run.template operator()<2, kAnyTaps>();
+  } else {
+    if (taps == 1 && odd_taps == 1) return run.template operator()<1, 1, 1>();
+    if (taps == 1 && odd_taps == 2) return run.template operator()<1, 1, 2>();
+    if (taps == 2 && odd_taps == 1) return run.template operator()<1, 2, 1>();
+    run.template operator()<1, kAnyTaps, kAnyTaps>();
+  }
+}
+
+}  // namespace fastpool::cpu::CPU_CAPABILITY

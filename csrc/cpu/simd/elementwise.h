@@ -1,0 +1,69 @@
+// The steps before and after the passes, which map each element on its own.
+#pragma once
+
+#include "cpu/simd/memory.h"
+#include "cpu/tiles.h"
+
+namespace fastpool::cpu::CPU_CAPABILITY {
+
+// Calls `map(source_at, result_at, count)` for vectors that cover two boxes of one size, in order.
+template <int kCount, class Map>
+[[gnu::noinline]] void map_elements(const Box& source, const Box& result, const Map map) {
+  Sweep(source, result, Sweep::kNoDim).for_each([&](const Lines lines) FASTPOOL_INLINE_LAMBDA {
+    for (int64_t line = 0; line < lines.count; ++line) {
+      const int64_t source_at = lines.source.at + line * lines.source.pitch;
+      const int64_t result_at = lines.result.at + line * lines.result.pitch;
+      for_each_vector<kCount>(lines.width, [&](int64_t column) FASTPOOL_INLINE_LAMBDA {
+        map(source_at + column, result_at + column, lines.width);
+      });
+    }
+  });
+}
+
+// The same for boxes of windows, with each one's divisor as a fourth argument.
+template <class L, class Map>
+[[gnu::noinline]] void map_windows(const Divisor& divisor, const TileCursor& tile,
+                                   const Box source, const Box result, const Map map) {
+  using Scalar = typename L::Scalar;
+  if (divisor.is_constant) {
+    const auto constant = L::splat(static_cast<Scalar>(divisor.constant));
+    return map_elements<L::kCount>(
+        source, result, [=](int64_t from, int64_t to, int64_t count) FASTPOOL_INLINE_LAMBDA {
+          map(from, to, count, constant);
+        });
+  }
+  const auto counts = [&](int axis) {
+    return reinterpret_cast<const Scalar*>(tile.table(axis).counts.data());
+  };
+  const Scalar* const column_counts = counts(kWidth);
+  const auto [planes, slices, rows, columns, channels] = result.size;
+  const auto map_row = [&, columns = columns, channels = channels](
+                           int64_t from, int64_t to, Scalar row_count) FASTPOOL_INLINE_LAMBDA {
+    const int64_t source_step = source.stride[dim_of(kWidth)];
+    const int64_t result_step = result.stride[dim_of(kWidth)];
+    if (source_step == 1 && result_step == 1) {
+      return for_each_vector<L::kCount>(columns, [&](int64_t w) FASTPOOL_INLINE_LAMBDA {
+        map(from + w, to + w, columns, L::splat(row_count) * L::Value::loadu(column_counts + w));
+      });
+    }
+    for (int64_t w = 0; w < columns; ++w, from += source_step, to += result_step) {
+      const auto count = L::splat(row_count * column_counts[w]);
+      for_each_vector<L::kCount>(channels, [&](int64_t c) FASTPOOL_INLINE_LAMBDA {
+        map(from + c, to + c, channels, count);
+      });
+    }
+  };
+  for (int64_t n = 0; n < planes; ++n) {
+    for (int64_t d = 0; d < slices; ++d) {
+      for (int64_t h = 0; h < rows; ++h) {
+        const auto row_in = [&](const Box& box) {
+          return box.at + n * box.stride[kOuter] + d * box.stride[dim_of(kDepth)] +
+                 h * box.stride[dim_of(kHeight)];
+        };
+        map_row(row_in(source), row_in(result), counts(kDepth)[d] * counts(kHeight)[h]);
+      }
+    }
+  }
+}
+
+}  // namespace fastpool::cpu::CPU_CAPABILITY

@@ -1,0 +1,15 @@
+// What each instruction set's build of the kernels provides.
+#pragma once
+
+#include "window/problem.h"
+
+namespace fastpool::cpu::CPU_CAPABILITY {
+
+void max_forward(const Problem& problem);
+void argmax_forward(const Problem& problem);
+void route(const Problem& problem);
+void scatter(const Problem& problem);
+void sum(const Problem& problem);
+void lp(const Problem& problem);
+
+}  // namespace fastpool::cpu::CPU_CAPABILITY

@@ -1,0 +1,140 @@
+// The `Lanes` policy of window/reducers.h on at::vec, and what passes do to whole states.
+#pragma once
+
+#include "cpu/plan.h"
+#include "cpu/simd/shuffle.h"
+#include "window/reducers.h"
+#include "window/scalar_lanes.h"
+
+namespace fastpool::cpu::CPU_CAPABILITY {
+
+template <class S>
+struct VectorLanes {
+  using Scalar = S;
+  using Bits = Signed<sizeof(S)>;
+  using Value = Vectorized<S>;
+  using Code = Vectorized<Bits>;
+  using Mask = Code;
+  static constexpr int kCount = kLanesOf<S>;
+
+  static FASTPOOL_INLINE Code bits(Value a) { return std::bit_cast<Code>(a); }
+  static FASTPOOL_INLINE Value value(Code a) { return std::bit_cast<Value>(a); }
+
+  static FASTPOOL_INLINE Value splat(Scalar a) { return Value(a); }
+  static FASTPOOL_INLINE Value zero() { return splat(0); }
+  static FASTPOOL_INLINE Value lowest() { return splat(ScalarLanes<S, Bits>::lowest()); }
+  static FASTPOOL_INLINE Value add(Value a, Value b) {
+    if constexpr (std::is_integral_v<S>) {
+      return add_codes(a, b);
+    } else {
+      return a + b;
+    }
+  }
+  static FASTPOOL_INLINE Value larger(Value a, Value b) {
+    if constexpr (std::is_same_v<S, int64_t>) {
+      return select(beats(b, a), b, a);  // at::vec has no such maximum below AVX-512
+    } else {
+      return maximum(a, b);
+    }
+  }
+  static FASTPOOL_INLINE Value sqrt(Value a) { return a.sqrt(); }
+  static FASTPOOL_INLINE Value pow(Value a, Value b) { return a.pow(b); }
+
+  static FASTPOOL_INLINE Mask equal(Value a, Value b) { return bits(a == b); }
+  static FASTPOOL_INLINE Mask beats(Value later, Value best) {
+    if constexpr (std::is_integral_v<S>) {
+      return later > best;
+    } else {
+      return bits((later > best) | later.isnan());
+    }
+  }
+  static FASTPOOL_INLINE Value select(Mask mask, Value a, Value b) {
+#ifdef CPU_CAPABILITY_AVX2
+    return Value::blendv(b, a, value(mask));
+#else
+    // One instruction with AVX-512, and no branch in the portable build.
+    return value(bits(b) ^ (mask & (bits(a) ^ bits(b))));
+#endif
+  }
+  static FASTPOOL_INLINE Value keep(Mask mask, Value a) { return value(mask & bits(a)); }
+
+  static FASTPOOL_INLINE Code code(int64_t a) { return Code(static_cast<Bits>(a)); }
+  static FASTPOOL_INLINE Code last_code() { return code(std::numeric_limits<Bits>::max()); }
+  static FASTPOOL_INLINE Code lane_numbers() { return Code::arange(0, 1); }
+  // Lanes past the end of a row hold anything, so these wrap.
+  static FASTPOOL_INLINE Code add_codes(Code a, Code b) {
+    return std::bit_cast<Code>(std::bit_cast<Wrapping>(a) + std::bit_cast<Wrapping>(b));
+  }
+  static FASTPOOL_INLINE Code subtract_codes(Code a, Code b) {
+    return std::bit_cast<Code>(std::bit_cast<Wrapping>(a) - std::bit_cast<Wrapping>(b));
+  }
+  static FASTPOOL_INLINE Mask same(Code a, Code b) { return a == b; }
+  static FASTPOOL_INLINE Mask precedes(Code a, Code b) { return a < b; }
+  static FASTPOOL_INLINE Mask within(Code a, Code range) { return (a > code(-1)) & (a < range); }
+  static FASTPOOL_INLINE Code select_code(Mask mask, Code a, Code b) {
+    return bits(select(mask, value(a), value(b)));
+  }
+  static FASTPOOL_INLINE Code keep_code(Mask mask, Code a) { return mask & a; }
+
+ private:
+  using Wrapping = Native<std::make_unsigned_t<Bits>>;
+};
+
+template <class State>
+constexpr int kLanes = State::Lanes::kCount;
+
+template <class State>
+constexpr VectorShape kVectorShape{kLanes<State>, sizeof(typename State::Lanes::Scalar),
+                                   State::kHasCode};
+
+template <class State>
+constexpr bool kRoutes = State::kHasCode && !State::kMerges;
+
+// Applies one move between lanes to the values of some states, and to their codes.
+template <class Move, class State, class... Others>
+FASTPOOL_INLINE State move_lanes(Move move, const State& state, const Others&... others) {
+  if constexpr (State::kHasCode) {
+    return {move(state.value, others.value...), move(state.code, others.code...)};
+  } else {
+    return {move(state.value, others.value...)};
+  }
+}
+
+// Makes the lanes outside `mask` lose, or add nothing.
+template <class State>
+FASTPOOL_INLINE State only(typename State::Lanes::Mask mask, State state) {
+  using L = typename State::Lanes;
+  if constexpr (std::is_same_v<State, Sum<L>> || kRoutes<State>) {
+    state.value = L::keep(mask, state.value);
+  } else {
+    state.value = L::select(mask, state.value, L::lowest());
+  }
+  return state;
+}
+
+template <class State>
+FASTPOOL_INLINE Tap<typename State::Lanes::Code> tap(int64_t code) {
+  return {State::Lanes::code(code)};
+}
+
+template <class State>
+using StateSquare = std::array<State, kLanes<State>>;
+
+template <auto kMember, class T, class State>
+FASTPOOL_INLINE void transpose_member(StateSquare<State>& states) {
+  Square<T> rows;
+  FASTPOOL_UNROLL
+  for (int row = 0; row < kLanes<State>; ++row) rows[row] = states[row].*kMember;
+  transpose<T>(rows);
+  FASTPOOL_UNROLL
+  for (int row = 0; row < kLanes<State>; ++row) states[row].*kMember = rows[row];
+}
+
+template <class State, bool kWithCodes = State::kHasCode>
+FASTPOOL_INLINE void transpose_states(StateSquare<State>& states) {
+  using L = typename State::Lanes;
+  transpose_member<&State::value, typename L::Scalar, State>(states);
+  if constexpr (kWithCodes) transpose_member<&State::code, typename L::Bits, State>(states);
+}
+
+}  // namespace fastpool::cpu::CPU_CAPABILITY

@@ -1,0 +1,160 @@
+// Runs a job: for each tile, an optional opening step, a pass for each axis, and an optional
+// closing step. Only the first of these reads the source, and only the last writes the result.
+//
+// A job has a `source`, a `sink`, and the members of `PlainJob`.
+#pragma once
+
+#include <ATen/Parallel.h>
+
+#include "cpu/simd/along.h"
+#include "cpu/simd/elementwise.h"
+#include "cpu/simd/reduce.h"
+#include "cpu/simd/spread.h"
+#include "cpu/tiles.h"
+#include "cpu/simd/turn.h"
+
+namespace fastpool::cpu::CPU_CAPABILITY {
+
+template <class Source, class Sink>
+struct PlainJob {
+  using State = typename Sink::State;
+  Source source;
+  Sink sink;
+
+  explicit PlainJob(const Problem& problem) : source(problem), sink(problem) {}
+
+  // Whether passes are compiled that touch the tensors themselves. The rarer jobs store through
+  // `close` instead, which halves their build time.
+  static constexpr bool kReadsTensor = true;
+  static constexpr bool kWritesTensor =
+      sizeof(typename State::Lanes::Scalar) < 8 &&
+      !(State::kHasCode && std::is_integral_v<typename State::Lanes::Scalar>);
+  bool opens() const { return false; }
+  bool closes() const { return !kWritesTensor; }
+
+  // Copies the tile's source, which is also how a pass is kept off the ends of the tensor.
+  void open(const TileCursor& tile, const Box& box, Scratch<State> scratch) const {
+    map_elements<kLanes<State>>(tile.source(), box,
+                                [source = source, scratch](int64_t from, int64_t to, int64_t count)
+                                    FASTPOOL_INLINE_LAMBDA {
+                                      scratch.store(to, source.load_within(from), count);
+                                    });
+  }
+
+  void close(const TileCursor& tile, const Box& box, Scratch<State> scratch, Sink to_tile) const {
+    map_elements<kLanes<State>>(box, tile.result(),
+                                [=](int64_t from, int64_t to, int64_t count) FASTPOOL_INLINE_LAMBDA {
+                                  to_tile.store(to, scratch.load(from), count);
+                                });
+  }
+};
+
+template <Direction kTo, class Job>
+class Pipeline {
+  using State = typename Job::State;
+
+ public:
+  Pipeline(const Job& job, const Plan& plan) : job_(job), plan_(plan) {}
+
+  void run(const TileCursor& tile) {
+    Box from = tile.source();
+    bool from_tensor = !job_.opens() && stays_in_tensor(tile);
+    Scratch<State> scratch;
+    if (!from_tensor) {
+      from = Box::dense(from.size);
+      scratch = stages_[1].with_room(volume(from.size));
+      if (volume(from.size) > 0) job_.open(tile, from, scratch);
+    }
+    for (int i = 0; i < plan_.pass_count; ++i) {
+      const Pass& pass = plan_.passes[i];
+      const int dim = dim_of(pass.axis);
+      const auto pass_to = [&](const Box& to, auto sink) {
+        if (volume(to.size) == 0) return;
+        const Sweep sweep(from, to, dim);
+        if (!sweep.ascends()) sink.spill_limit = kNeverSpill;
+        const Table& table = tile.table(pass.axis);
+        if constexpr (Job::kReadsTensor) {
+          if (from_tensor) return run_pass(pass, job_.source, sink, table, sweep);
+        }
+        run_pass(pass, scratch, sink, table, sweep);
+      };
+      if constexpr (Job::kWritesTensor) {
+        if (i + 1 == plan_.pass_count && !job_.closes()) {
+          return pass_to(tile.result(), sink_for(tile));
+        }
+      }
+      Extent size = from.size;
+      size[dim] = tile.result().size[dim];
+      const Box to = Box::dense(size);
+      const Scratch<State> next = stages_[i % 2].with_room(volume(size));
+      pass_to(to, next);
+      from = to;
+      scratch = next;
+      from_tensor = false;
+    }
+    job_.close(tile, from, scratch, sink_for(tile));
+  }
+
+ private:
+  // Whether the first pass can read the tensor itself.
+  bool stays_in_tensor(const TileCursor& tile) const {
+    const Box& box = tile.source();
+    if (volume(box.size) == 0) return false;
+    if (box.at >= kMargin<State> && box.end() + kMargin<State> <= plan_.source.end()) return true;
+    const Pass& pass = plan_.passes[0];
+    if (pass.method != Method::kAcross) return pass.method == Method::kReduce;
+    const int dim = dim_of(pass.axis);
+    Extent size = box.size;
+    size[dim] = tile.result().size[dim];
+    const bool to_tensor = plan_.pass_count == 1 && !job_.closes();
+    return Sweep(box, to_tensor ? tile.result() : Box::dense(size), dim).width() >= kLanes<State>;
+  }
+
+  // What runs over the end of a row is overwritten later, if the rest of the tile lies there.
+  auto sink_for(const TileCursor& tile) const {
+    auto sink = job_.sink;
+    const Box& box = tile.result();
+    sink.spill_limit = box.is_dense() ? box.end() - kLanes<State> : kNeverSpill;
+    return sink;
+  }
+
+  template <class Source, class Sink>
+  void run_pass(const Pass& pass, const Source& source, const Sink& sink, const Table& table,
+                const Sweep& sweep) {
+    sweep.for_each([&](const Lines& lines) {
+      if (pass.method == Method::kAcross) {
+        across_or_slide(pass.slides, source, sink, table, lines, buffers_.folding);
+      } else if (pass.method == Method::kAlong) {
+          along<kTo>(source, sink, table, lines);
+        } else if (pass.method == Method::kTurn) {
+          turn(pass.slides, source, sink, table, lines, buffers_);
+        } else if constexpr (kTo == Direction::kForward) {
+          reduce(source, sink, table, lines);
+        } else if constexpr (!kRoutes<State>) {
+          spread(source, sink, table, lines);
+      }
+    });
+  }
+
+  const Job& job_;
+  const Plan& plan_;
+  std::array<Buffer<State>, 2> stages_;
+  TurnBuffers<State> buffers_;
+};
+
+template <Direction kTo, class Job>
+void run_job(const Problem& problem) {
+  constexpr VectorShape kVectors = kVectorShape<typename Job::State>;
+  const Job job(problem);
+  const Plan plan = make_plan(problem, kVectors, at::get_num_threads());
+  at::parallel_for(0, volume(plan.tiles), plan.tiles_per_thread, [&](int64_t begin, int64_t end) {
+    Pipeline<kTo, Job> pipeline(job, plan);
+    TileCursor tile(problem, plan, kVectors, begin);
+    for (int64_t i = begin; i < end; ++i, tile.advance()) {
+      tile.load();
+      pipeline.run(tile);
+    }
+  });
+}
+
+}  // namespace fastpool::cpu::CPU_CAPABILITY

@@ -1,0 +1,109 @@
+// The pass for long windows of consecutive elements, none shorter than a vector. Each is folded to
+// one vector; a square of those is then transposed, so that they all finish together.
+#pragma once
+
+#include <ATen/Parallel.h>
+
+#include "cpu/simd/memory.h"
+#include "cpu/table.h"
+
+namespace fastpool::cpu::CPU_CAPABILITY {
+
+// Folds at least one vector's worth. The codes count from `at`, and leave out the lane's number.
+template <class Source, class State = typename Source::State>
+FASTPOOL_INLINE State fold_stretch(const Source& source, int64_t at, int64_t count) {
+  using L = typename State::Lanes;
+  constexpr int64_t kCount = kLanes<State>;
+  const auto pair = [&](int64_t first) FASTPOOL_INLINE_LAMBDA {
+    State state = source.load(at + first);
+    state.take(source.load(at + first + kCount), tap<State>(kCount));
+    return state;
+  };
+  State state = source.load(at);
+  int64_t done = kCount;
+  // Four vectors meet each other first, which keeps the chain through `state` short.
+  for (; done + 4 * kCount <= count; done += 4 * kCount) {
+    State four = pair(done);
+    four.take(pair(done + 2 * kCount), tap<State>(2 * kCount));
+    state.take(four, tap<State>(done));
+  }
+  for (; done + kCount <= count; done += kCount) state.take(source.load(at + done), tap<State>(done));
+  if (done < count) {
+    const auto unseen = L::precedes(L::code(kCount - 1 - (count - done)), L::lane_numbers());
+    state.take(only(unseen, source.load(at + count - kCount)), tap<State>(count - kCount));
+  }
+  return state;
+}
+
+template <class State>
+constexpr int64_t kLongestStretch = 4 * tuning::kBranches * kLanes<State>;
+
+// The same as a tree, whose shape depends on the length alone.
+template <class Source, class State = typename Source::State>
+[[gnu::noinline]] State fold_long_stretch(const Source source, int64_t at, int64_t count) {
+  if (count <= kLongestStretch<State>) return fold_stretch(source, at, count);
+  const int64_t branches = std::min(tuning::kBranches, ceil_div(count, kLongestStretch<State>));
+  const int64_t length = count / branches / kLanes<State> * kLanes<State>;
+  std::array<State, tuning::kBranches> parts;
+  const auto fold_branches = [&](int64_t begin, int64_t end) {
+    for (int64_t b = begin; b < end; ++b) {
+      const int64_t first = b * length;
+      parts[b] = fold_long_stretch(source, at + first, b + 1 < branches ? length : count - first);
+    }
+  };
+  if (count < 2 * tuning::kThreadElements) {
+    fold_branches(0, branches);
+  } else {
+    at::parallel_for(0, branches, 1, fold_branches);
+  }
+  for (int64_t b = 1; b < branches; ++b) parts[0].take(parts[b], tap<State>(b * length));
+  return parts[0];
+}
+
+// Makes lane i the whole result of `square[i]`.
+template <class State>
+FASTPOOL_INLINE State finish_square(StateSquare<State> square) {
+  transpose_states<State>(square);
+  FASTPOOL_UNROLL
+  for (int lane = 0; lane < kLanes<State>; ++lane) {
+    square[lane] = State::from(square[lane], tap<State>(lane));
+  }
+  // Merges the upper half into the lower, again and again.
+  FASTPOOL_UNROLL
+  for (int lane = kLanes<State> - 1; lane > 0; --lane) {
+    square[lane - static_cast<int>(std::bit_floor(static_cast<unsigned>(lane)))].merge(square[lane]);
+  }
+  return square[0];
+}
+
+template <class Source, class Sink>
+[[gnu::noinline]] void reduce(const Source source, const Sink sink, const Table& table,
+                              const Lines lines) {
+  using State = typename Sink::State;
+  StateSquare<State> square;
+  square.fill(State::none());
+  int64_t filled = 0;
+  int64_t result_at = lines.result.at;
+  const auto flush = [&]() {
+    sink.store(result_at, finish_square<State>(square), filled);
+    result_at += std::exchange(filled, 0);
+  };
+  const bool results_touch = lines.result.pitch == table.results.count;
+  for (int64_t line = 0; line < lines.count; ++line) {
+    for (const Run run : table.runs) {
+      for (int64_t i = 0; i < run.length; ++i) {
+        const int64_t at = lines.source.at + line * lines.source.pitch + run.first + i * run.advance;
+        const State state = run.taps <= kLongestStretch<State>
+                                ? fold_stretch(source, at, run.taps)
+                                : fold_long_stretch(source, at, run.taps);
+        square[filled] = State::from(state, tap<State>(run.code + i * run.code_advance));
+        if (++filled == kLanes<State>) flush();
+      }
+    }
+    if (results_touch && line + 1 < lines.count) continue;
+    if (filled > 0) flush();
+    result_at = lines.result.at + (line + 1) * lines.result.pitch;
+  }
+}
+
+}  // namespace fastpool::cpu::CPU_CAPABILITY

@@ -1,0 +1,31 @@
+// The backward pass for long windows of consecutive elements, where many neighbours have the same
+// readers and so the same sum.
+#pragma once
+
+#include "cpu/simd/memory.h"
+#include "cpu/table.h"
+
+namespace fastpool::cpu::CPU_CAPABILITY {
+
+template <class Source, class Sink>
+[[gnu::noinline]] void spread(const Source source, const Sink sink, const Table& table,
+                              const Lines lines) {
+  using State = typename Sink::State;
+  for (int64_t line = 0; line < lines.count; ++line) {
+    int64_t result_at = lines.result.at + line * lines.result.pitch;
+    for (const Run run : table.runs) {
+      const int64_t copies = run.advance == 0 ? run.length : 1;
+      for (int64_t i = 0; i < run.length; i += copies, result_at += copies) {
+        const int64_t at = lines.source.at + line * lines.source.pitch + run.first + i * run.advance;
+        State state = State::none();
+        for (int64_t reader = 0; reader < run.taps; ++reader) state.merge(source.load(at + reader));
+        state.value = broadcast_first(state.value);
+        for_each_vector<kLanes<State>>(copies, [&](int64_t column) FASTPOOL_INLINE_LAMBDA {
+          sink.store(result_at + column, state, copies);
+        });
+      }
+    }
+  }
+}
+
+}  // namespace fastpool::cpu::CPU_CAPABILITY

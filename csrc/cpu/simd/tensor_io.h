@@ -1,0 +1,99 @@
+// The source and the sink of a job, built from a codec that says how elements become states.
+//
+// A codec has the types `State` and `Element`, and `decode(value)` or `encode(value)` or both.
+#pragma once
+
+#include "cpu/simd/memory.h"
+
+namespace fastpool::cpu::CPU_CAPABILITY {
+
+template <class Codec>
+class TensorSource {
+ public:
+  using State = typename Codec::State;
+  static constexpr bool kIsScratch = false;
+
+  explicit TensorSource(const Problem& problem)
+      : codec_(problem),
+        elements_(static_cast<const typename Codec::Element*>(problem.source)),
+        offsets_(static_cast<const uint8_t*>(problem.winners)),
+        size_(problem.geometry.source_count(problem.direction)) {}
+
+  FASTPOOL_INLINE State load(int64_t at) const {
+    return assemble([&]<class S>(const auto* tensor)
+                        FASTPOOL_INLINE_LAMBDA { return load_as<S>(tensor + at); });
+  }
+
+  FASTPOOL_INLINE State load_within(int64_t at) const {
+    return assemble([&]<class S>(const auto* tensor) FASTPOOL_INLINE_LAMBDA {
+      return CPU_CAPABILITY::load_within<S>(tensor, size_, at);
+    });
+  }
+
+ private:
+  using L = typename State::Lanes;
+
+  template <class Load>
+  FASTPOOL_INLINE State assemble(Load load) const {
+    State state;
+    state.value = codec_.decode(load.template operator()<typename L::Scalar>(elements_));
+    if constexpr (kRoutes<State>) {
+      state.code = load.template operator()<typename L::Bits>(offsets_);
+    } else if constexpr (State::kHasCode) {
+      state.code = L::code(0);
+    }
+    return state;
+  }
+
+  Codec codec_;
+  const typename Codec::Element* elements_;
+  const uint8_t* offsets_;
+  int64_t size_;
+};
+
+template <class Codec>
+class TensorSink : public Spill<kLanes<typename Codec::State>> {
+ public:
+  using State = typename Codec::State;
+  static constexpr bool kIsScratch = false;
+
+  explicit TensorSink(const Problem& problem)
+      : codec_(problem),
+        elements_(static_cast<typename Codec::Element*>(problem.result)),
+        winners_(problem.winners),
+        format_(problem.winner_format) {}
+
+  FASTPOOL_INLINE void store(int64_t at, const State& state, int64_t count) const {
+    const bool all = this->stores_all(at, count);
+    store_as(elements_ + at, codec_.encode(state.value), all, count);
+    if constexpr (State::kHasCode && !kRoutes<State>) {
+      if (format_ == Winners::kOffset8) {
+        store_as(static_cast<uint8_t*>(winners_) + at, state.code, all, count);
+      } else if (format_ == Winners::kIndex32) {
+        store_as(static_cast<int32_t*>(winners_) + at, state.code, all, count);
+      } else {
+        store_as(static_cast<int64_t*>(winners_) + at, state.code, all, count);
+      }
+    }
+  }
+
+ private:
+  Codec codec_;
+  typename Codec::Element* elements_;
+  void* winners_;
+  Winners format_;
+};
+
+// Elements as they are, in 32 bits or more.
+template <template <class> class Reducer, class T>
+struct PlainCodec {
+  using Element = T;
+  using State = Reducer<VectorLanes<Wide<T>>>;
+  using Value = Vectorized<Wide<T>>;
+
+  explicit PlainCodec(const Problem& /*problem*/) {}
+  FASTPOOL_INLINE Value decode(Value value) const { return value; }
+  FASTPOOL_INLINE Value encode(Value value) const { return value; }
+};
+
+}  // namespace fastpool::cpu::CPU_CAPABILITY

@@ -1,0 +1,65 @@
+// A table holds the windows of one tile along one axis, in the form that its pass wants. Places
+// count from the tile's first source and first result. Passes know no kind of axis.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "cpu/plan.h"
+
+namespace fastpool::cpu {
+
+// Neighbouring results whose taps differ only by a steady shift.
+struct Run {
+  int64_t length = 1;
+  int64_t taps = 0;
+  int64_t first = 0;
+  int64_t advance = 0;  // of `first`, from result to result
+  int64_t code = 0;     // of the first tap
+  int64_t code_advance = 0;
+};
+
+// The taps of every result, or at stride 2 backward of every other one, ignoring the row's ends.
+struct Phase {
+  int taps = 0;
+  int64_t first = 0;
+  int64_t code = 0;
+};
+
+// For `Method::kAlong`. Vectors outside [inside_begin, inside_end) are at the edges. Each has, in
+// `edges` and for each phase, a vector of first codes and then a mask for each tap.
+struct Shifts {
+  int source_stride = 1;
+  int phase_count = 1;
+  std::array<Phase, 2> phases;
+  int64_t vectors = 0;
+  int64_t inside_begin = 0;
+  int64_t inside_end = 0;
+  std::vector<std::byte> edges;
+  // With codes that are indices, where the first window starts.
+  bool adds_origin = false;
+  int64_t origin = 0;
+};
+
+struct Table {
+  Span<int64_t> sources, results;
+  int64_t step = 1;  // from tap to tap
+  int64_t code_step = 0;
+  int64_t code_range = 1;
+  int64_t most_taps = 0;
+  std::vector<Run> runs;  // all of length 1 for a pass that slides
+  Shifts shifts;
+  // This axis's factor in the divisor of each of the tile's windows, in the type of a lane.
+  std::vector<std::byte> counts;
+};
+
+// The sources that these results read.
+Span<int64_t> sources_of(const Axis<int64_t>& axis, Direction to, Span<int64_t> results);
+
+void fill_table(Table& table, const Axis<int64_t>& axis, Direction to, const Pass& pass,
+                VectorShape vectors);
+
+void fill_counts(Table& table, const Axis<int64_t>& axis, const Problem& problem,
+                 VectorShape vectors);
+
+}  // namespace fastpool::cpu

@@ -1,0 +1,39 @@
+// One thread's walk over the tiles of a plan, with the tables that they need.
+#pragma once
+
+#include <vector>
+
+#include "cpu/table.h"
+
+namespace fastpool::cpu {
+
+class TileCursor {
+ public:
+  TileCursor(const Problem& problem, const Plan& plan, VectorShape vectors, int64_t tile);
+
+  void advance();
+  // Makes the rest of this class describe the current tile.
+  void load();
+
+  const Box& source() const { return source_; }
+  const Box& result() const { return result_; }
+  const Table& table(int axis) const { return *tables_[axis]; }
+
+ private:
+  struct Cached {
+    int64_t position = -1;
+    Table table;
+  };
+
+  const Table& table_for(int axis);
+
+  const Problem& problem_;
+  const Plan& plan_;
+  VectorShape vectors_;
+  Extent position_{};
+  Box source_, result_;
+  PerAxis<std::vector<Cached>> caches_;
+  PerAxis<const Table*> tables_{};
+};
+
+}  // namespace fastpool::cpu

@@ -1,0 +1,50 @@
+// Every tuned constant of the CPU kernels. They hold for kinds of shape, on a core with 32 KB of
+// L1 and 512 KB of L2 or more.
+#pragma once
+
+#include <cstdint>
+
+namespace fastpool::cpu::tuning {
+
+// What a tile keeps between passes should stay in L1 beside the lines that stream through it.
+constexpr int64_t kScratchBytes = int64_t{16} << 10;
+// Beyond half of L2, short strided runs of channels are the smaller evil.
+constexpr int64_t kMostScratchBytes = int64_t{256} << 10;
+// Elements that a tile reads and writes: enough to hide its set-up, and few enough that one image
+// feeds many cores.
+constexpr int64_t kTileElements = int64_t{32} << 10;
+// Waking a thread costs about as much as moving this many elements.
+constexpr int64_t kThreadElements = int64_t{24} << 10;
+// Neighbouring tiles both compute the rows that their windows share; this bounds that waste.
+constexpr int64_t kRowsPerSharedRow = 4;
+// Hardware prefetchers need runs of this many elements to get ahead.
+constexpr int64_t kShortestRun = 512;
+// Channels are never split finer than this, which is whole cache lines in every type.
+constexpr int64_t kChannelGroup = 64;
+// Unpooling has nothing else to share out at batch 1, so it goes down to one cache line of floats.
+constexpr int64_t kUnpoolChannels = 16;
+// A band that a scatter zeroes should still be in L1 when the gradients arrive.
+constexpr int64_t kScatterElements = int64_t{4} << 10;
+// Tables that a thread keeps for each axis, so that the bands of every plane share them.
+constexpr int64_t kCachedTables = 64;
+
+// Sliding costs about three steps an output however long the window, and some bookkeeping.
+constexpr int64_t kFewestSlideTaps = 7;
+// Up to here, one shifted load for each tap beats transposing the rows to slide along them.
+constexpr int64_t kMostShiftedTaps = 11;
+// The furthest that shifted loads reach beyond a row, and so the margin around scratch memory.
+constexpr int64_t kLongestShift = 64;
+// A max backward in vectors pays for every tap; a scalar scatter only for every window.
+constexpr int64_t kMostRoutedTaps = 5;
+// Transposing a vector's worth of rows pays once this many of them are real.
+constexpr int64_t kFewestTurnedRows = 2;
+
+// Long windows are summed as a tree with this many branches, which keeps the error near torch's
+// cascade sum and the rows in flight within what prefetchers follow.
+constexpr int64_t kBranches = 16;
+// The columns of one such tree, so that its levels stay in cache.
+constexpr int64_t kTreeColumns = 1024;
+// Independent vectors that hide the latency of one step and share a loop's overhead.
+constexpr int kVectorsInFlight = 4;
+
+}  // namespace fastpool::cpu::tuning

@@ -1,0 +1,45 @@
+// The backward of windows that tile consecutive elements, as a global pool's do in channels-first.
+// The gradient is then one long row, which threads write in whole packs.
+#pragma once
+
+#include "cuda/launch.h"
+
+namespace fastpool::cuda {
+
+template <class Source, class PackSink>
+struct Spread {
+  using Index = int32_t;
+  using State = typename PackSink::State;
+  Source source;
+  PackSink sink;
+  Divider<Index> windows;
+
+  FASTPOOL_INLINE void operator()(Index thread) const {
+    const Index at = thread * State::kElements;
+    sink.store(at, State::generate([&](int i) {
+      Index window = at + i;
+      const Index tap = windows.peel(window);
+      return Source::State::from(source.load(window), tap).parts[0];
+    }));
+  }
+};
+
+template <class Source, class PackSink>
+bool try_spread(const Geometry<int64_t>& geometry, const Source& source, const PackSink& sink,
+                Device& device) {
+  constexpr int kPack = PackSink::State::kElements;
+  const Axis<int64_t>& width = geometry.axes[kWidth];
+  const int64_t elements = geometry.result_count(Direction::kBackward);
+  const bool tiles = width.is_whole() || (width.is_undilated() && !width.codes_are_indices &&
+                                          width.before == 0 && width.stride == width.kernel &&
+                                          width.input == width.output * width.kernel);
+  if (!tiles || geometry.inner > 1 || geometry.input_plane() != width.input ||
+      geometry.output_plane() != width.output || elements % kPack != 0) {
+    return false;
+  }
+  launch(Spread<Source, PackSink>{source, sink, Divider(static_cast<int32_t>(width.kernel))},
+         elements / kPack, device);
+  return true;
+}
+
+}  // namespace fastpool::cuda

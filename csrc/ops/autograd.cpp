@@ -1,0 +1,197 @@
+// The derivatives of the primitives, in reverse and forward mode and to any order. All but Lp are
+// linear: their tangent is the same op, and their backward is its transpose.
+#include <ATen/TensorOperators.h>
+#include <ATen/core/LegacyTypeDispatch.h>
+#include <ATen/core/grad_mode.h>
+#include <torch/library.h>
+
+#include "ops/axes.h"
+#include "ops/backward_node.h"
+#include "ops/layout.h"
+#include "ops/primitives.h"
+
+namespace fastpool::ops::primitive {
+namespace {
+
+using c10::DispatchKeySet;
+using enum Direction;
+
+bool needs_backward(const Tensor& tensor) {
+  return at::GradMode::is_enabled() && tensor.requires_grad();
+}
+
+const Tensor& tangent_of(const Tensor& tensor) {
+  return tensor._fw_grad(/*level=*/0);
+}
+
+bool is_differentiated(const Tensor& tensor) {
+  return needs_backward(tensor) || tangent_of(tensor).defined();
+}
+
+int64_t rank_of(Sizes axes) {
+  return static_cast<int64_t>(axes.size() / kAxisFields);
+}
+
+template <class Handle, class... Arguments>
+auto below_autograd(const Handle& op, DispatchKeySet keys, const Arguments&... arguments) {
+  const at::AutoDispatchBelowADInplaceOrView guard;
+  return op.redispatch(keys & c10::after_ADInplaceOrView_keyset, arguments...);
+}
+
+// `backward()` gives all but the last argument, which makes the gradient follow the input's layout.
+template <class Backward, class Tangent>
+Tensor differentiate(const Tensor& input, Tensor output, int64_t rank, Backward backward,
+                     Tangent tangent) {
+  if (needs_backward(input)) {
+    BackwardCall call = backward();
+    call.rest.emplace_back(is_channels_last(input, rank));
+    record_backward(input, output, call);
+  }
+  if (tangent_of(input).defined()) {
+    output._set_fw_grad(tangent(tangent_of(input)), /*level=*/0, /*is_inplace_op=*/false);
+  }
+  return output;
+}
+
+Tensor differentiate_by_winners(Direction to, const Tensor& input, Tensor output,
+                                const Tensor& winners, Sizes axes, Samples samples) {
+  const auto& op = to == kForward ? handles().gather : handles().scatter;
+  const auto& transpose = to == kForward ? handles().scatter : handles().gather;
+  // Samples only place the windows.
+  const auto fixed = samples && samples->defined() ? std::optional(samples->detach()) : std::nullopt;
+  return differentiate(
+      input, std::move(output), rank_of(axes),
+      [&] { return BackwardCall{transpose, {winners}, axes, {fixed}}; },
+      [&](const Tensor& tangent) { return op.call(tangent, winners, axes, fixed, std::nullopt); });
+}
+
+std::tuple<Tensor, Tensor> argmax(DispatchKeySet keys, const Tensor& self, Sizes axes,
+                                  Samples samples, bool smallest, bool by_magnitude,
+                                  at::ScalarType type, ChannelsLast channels_last) {
+  auto [values, winners] = below_autograd(handles().argmax, keys, self, axes, samples, smallest,
+                                          by_magnitude, type, channels_last);
+  if (by_magnitude && is_differentiated(self)) {
+    return {handles().gather.call(self, winners, axes, samples, channels_last).abs(), winners};
+  }
+  return {differentiate_by_winners(kForward, self, std::move(values), winners, axes, samples),
+          winners};
+}
+
+// Winners are recorded only when a derivative will want them.
+Tensor max(DispatchKeySet keys, const Tensor& self, Sizes axes, Samples samples, bool smallest,
+           ChannelsLast channels_last) {
+  if (!is_differentiated(self)) {
+    return below_autograd(handles().max, keys, self, axes, samples, smallest, channels_last);
+  }
+  const at::ScalarType type = winner_type(Axes("_max", axes).narrowest_winners());
+  return std::get<0>(argmax(keys, self, axes, samples, smallest, false, type, channels_last));
+}
+
+template <Direction kTo>
+Tensor by_winners(DispatchKeySet keys, const Tensor& self, const Tensor& winners, Sizes axes,
+                  Samples samples, ChannelsLast channels_last) {
+  const auto& op = kTo == kForward ? handles().gather : handles().scatter;
+  return differentiate_by_winners(
+      kTo, self, below_autograd(op, keys, self, winners, axes, samples, channels_last), winners,
+      axes, samples);
+}
+
+template <Direction kTo>
+Tensor sum(DispatchKeySet keys, const Tensor& self, Sizes axes, bool count_include_pad,
+           std::optional<int64_t> divisor, ChannelsLast channels_last) {
+  const auto& op = kTo == kForward ? handles().sum : handles().sum_transposed;
+  const auto& transpose = kTo == kForward ? handles().sum_transposed : handles().sum;
+  return differentiate(
+      self, below_autograd(op, keys, self, axes, count_include_pad, divisor, channels_last),
+      rank_of(axes),
+      [&] { return BackwardCall{transpose, {}, axes, {count_include_pad, divisor}}; },
+      [&](const Tensor& tangent) {
+        return op.call(tangent, axes, count_include_pad, divisor, channels_last);
+      });
+}
+
+template <Direction kTo>
+Tensor unpool(DispatchKeySet keys, const Tensor& self, const Tensor& indices, Sizes size,
+              ChannelsLast channels_last) {
+  const auto& op = kTo == kForward ? handles().unpool : handles().unpool_transposed;
+  const auto& transpose = kTo == kForward ? handles().unpool_transposed : handles().unpool;
+  return differentiate(
+      self, below_autograd(op, keys, self, indices, size, channels_last),
+      static_cast<int64_t>(size.size()),
+      [&] {
+        const Sizes own_size = self.sym_sizes().slice(self.dim() - size.size());
+        return BackwardCall{transpose, {indices}, own_size, {}};
+      },
+      [&](const Tensor& tangent) { return op.call(tangent, indices, size, channels_last); });
+}
+
+// The two factors of Lp's derivative, as in window/lp.h, from ops that can be differentiated again.
+struct LpSlopes {
+  Sizes axes;
+  double power;
+
+  static Tensor widened(const Tensor& tensor) {
+    return tensor.to(c10::promoteTypes(tensor.scalar_type(), at::kFloat));
+  }
+
+  // `base^exponent`, but zero where `unused`, with no infinity for a later derivative to meet.
+  static Tensor power_unless(const Tensor& unused, const Tensor& base, double exponent) {
+    return widened(base).masked_fill(unused, 1).pow(exponent).masked_fill(unused, 0);
+  }
+
+  Tensor of_windows(const Tensor& output) const {
+    const Tensor flat = power > 0 ? output == 0 : (output == 0) | output.isinf();
+    return power_unless(flat, output, 1 - power) * Axes("_lp", axes).kernel_volume();
+  }
+
+  // `weight` is what the slope will multiply.
+  Tensor of_terms(const Tensor& input, const Tensor& weight) const {
+    if (power >= 1) return widened(input).pow(power - 1);
+    return power_unless((input == 0) & (weight == 0), input, power - 1);
+  }
+};
+
+Tensor lp(DispatchKeySet keys, const Tensor& self, Sizes axes, double power,
+          ChannelsLast channels_last) {
+  const Tensor output = below_autograd(handles().lp, keys, self, axes, power, channels_last);
+  return differentiate(
+      self, output, rank_of(axes),
+      [&] { return BackwardCall{handles().lp_backward, {self, output}, axes, {power}}; },
+      [&](const Tensor& tangent) {
+        const LpSlopes slopes{axes, power};
+        const Tensor terms = tangent * slopes.of_terms(self._fw_primal(0), tangent);
+        const Tensor means = handles().sum.call(terms, axes, true, std::nullopt, channels_last);
+        const Tensor factors = slopes.of_windows(output);
+        const Tensor unbounded = (factors == 0) & means.isfinite().logical_not();
+        return (means.masked_fill(unbounded, 0) * factors).to(output.scalar_type());
+      });
+}
+
+Tensor lp_backward(DispatchKeySet keys, const Tensor& self, const Tensor& input,
+                   const Tensor& output, Sizes axes, double power, ChannelsLast channels_last) {
+  if (!is_differentiated(self) && !is_differentiated(input) && !is_differentiated(output)) {
+    return below_autograd(handles().lp_backward, keys, self, input, output, axes, power,
+                          channels_last);
+  }
+  const LpSlopes slopes{axes, power};
+  const Tensor weights = handles().sum_transposed.call(self * slopes.of_windows(output), axes, true,
+                                                       std::nullopt, channels_last);
+  return (weights * slopes.of_terms(input, weights)).to(input.scalar_type());
+}
+
+}  // namespace
+
+TORCH_LIBRARY_IMPL(fastpool, Autograd, library) {
+  library.impl("_max", &max);
+  library.impl("_argmax", &argmax);
+  library.impl("_gather", &by_winners<kForward>);
+  library.impl("_scatter", &by_winners<kBackward>);
+  library.impl("_sum", &sum<kForward>);
+  library.impl("_sum_transposed", &sum<kBackward>);
+  library.impl("_lp", &lp);
+  library.impl("_lp_backward", &lp_backward);
+  library.impl("_unpool", &unpool<kForward>);
+  library.impl("_unpool_transposed", &unpool<kBackward>);
+}
+
+}  // namespace fastpool::ops::primitive

@@ -1,0 +1,106 @@
+#include "ops/fallback.h"
+
+#include <ATen/TensorOperators.h>
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include <atomic>
+
+namespace fastpool::ops {
+namespace {
+
+using enum Argument;
+
+std::atomic<SubclassHook> subclass_hook = nullptr;
+
+using Replacements = std::vector<std::pair<std::string_view, c10::IValue>>;
+
+// Gives each argument of aten's op the replacement, or the call's argument, of the same name.
+Pooled call_aten(const std::string& name, const Call& call, const Replacements& replacements) {
+  const auto op = c10::Dispatcher::singleton().findSchemaOrThrow(("aten::" + name).c_str(), "");
+  torch::jit::Stack stack;
+  for (const c10::Argument& argument : op.schema().arguments()) {
+    const auto replaced = std::find_if(replacements.begin(), replacements.end(),
+                                       [&](const auto& pair) { return pair.first == argument.name(); });
+    const c10::IValue* given = replaced != replacements.end() ? &replaced->second
+                                                              : call.find(argument.name());
+    c10::IValue value = given != nullptr ? *given : argument.default_value().value();
+    if (value.isList() && value.toListRef().size() == 1) {
+      c10::impl::GenericList every_axis = value.toList().copy();
+      every_axis.resize(argument.N().value_or(1), value.toListRef()[0]);
+      value = every_axis;
+    }
+    stack.push_back(std::move(value));
+  }
+  op.callBoxed(stack);
+  return {stack[0].toTensor(), stack.size() > 1 ? stack[1].toTensor() : at::Tensor()};
+}
+
+// torch has no Lp op, only this formula.
+Pooled lp_in_torch(const PublicOp& op, const Call& call) {
+  const double power = call[kNormType].toDouble();
+  TORCH_CHECK_VALUE(power != 0, call.op(), "(): norm_type must not be 0");
+  const at::Tensor& input = call.input();
+  if (std::isinf(power)) {
+    const int sign = power > 0 ? 1 : -1;
+    const std::string max = c10::str("max_pool", op.rank, "d");
+    return {call_aten(max, call, {{"self", input.abs() * sign}}).values * sign};
+  }
+  const PerAxis<int64_t> kernel = call.steps(kKernelSize, 1);
+  const bool stays_integral = !input.is_floating_point() && power == std::floor(power);
+  const at::Tensor terms = stays_integral ? input.pow(static_cast<int64_t>(power)) : input.pow(power);
+  const at::Tensor mean = call_aten(op.twin, call, {{"self", terms}}).values;
+  const double volume = static_cast<double>(kernel[0] * kernel[1]) * static_cast<double>(kernel[2]);
+  return {(mean.sign() * mean.abs().relu() * volume).pow(1 / power)};
+}
+
+Pooled unpool_in_torch(const PublicOp& op, const Call& call) {
+  SizePerAxis size = unpooled_size(call);
+  if (op.rank > 1) {
+    const PerAxis<int64_t> stride = op.rank == 3 ? call.strides() : PerAxis<int64_t>{};
+    return call_aten(op.twin, call, {{"output_size", c10::SymIntArrayRef(size)}, {"stride", stride}});
+  }
+  size.emplace_back(1);
+  return {call_aten(op.twin, call,
+                    {{"self", call.input().unsqueeze(-1)},
+                     {"indices", call[kIndices].toTensor().unsqueeze(-1)},
+                     {"output_size", c10::SymIntArrayRef(size)}})
+              .values.squeeze(-1)};
+}
+
+}  // namespace
+
+bool is_served(const at::Tensor& tensor) {
+  if (tensor.layout() != at::kStrided || tensor.is_quantized() || tensor.is_nested() ||
+      tensor.is_complex()) {
+    return false;
+  }
+  const at::Device device = tensor.device();
+  if (device.is_cuda() && missing_cuda_reason() != nullptr) {
+    TORCH_WARN_ONCE(missing_cuda_reason());
+    return false;
+  }
+  return device.is_cpu() || device.is_cuda() || device.is_meta();
+}
+
+void set_subclass_hook(SubclassHook hook) {
+  subclass_hook = hook;
+}
+
+bool subclass_takes_ours(const at::Tensor& tensor, bool replacing) {
+  if (!tensor.key_set().has(c10::DispatchKey::Python)) return true;
+  const SubclassHook hook = subclass_hook;
+  return hook != nullptr ? hook(tensor, replacing) : !replacing;
+}
+
+bool torch_can_run(const PublicOp& op, const Call& call) {
+  if (op.twin.empty() || op.overload == "mode" || op.overload == "per_side") return false;
+  return op.run == extreme_pool || call.steps(kDilation, 1) == PerAxis<int64_t>{1, 1, 1};
+}
+
+Pooled run_in_torch(const PublicOp& op, const Call& call) {
+  if (op.run == lp_pool) return lp_in_torch(op, call);
+  if (op.run == max_unpool) return unpool_in_torch(op, call);
+  return call_aten(op.twin, call, {});
+}
+
+}  // namespace fastpool::ops

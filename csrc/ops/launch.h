@@ -1,0 +1,45 @@
+// One call of a primitive: checks its tensors, allocates its results, and runs its kernel. Meta
+// tensors take the same path up to the kernel, so they get the same errors and the same strides.
+#pragma once
+
+#include "ops/axes.h"
+#include "ops/backend.h"
+#include "ops/layout.h"
+
+namespace fastpool::ops {
+
+enum class Accepts : uint8_t { kFloats, kFloatsAndInt64, kAnyReal };
+
+bool accepts(Accepts kinds, at::ScalarType type);
+
+class Launch {
+ public:
+  // `source` and the result differ in their last `spatial_result.size()` sizes.
+  Launch(const char* op, const at::Tensor& source, Accepts kinds, c10::SymIntArrayRef spatial_result,
+         std::optional<bool> channels_last);
+
+  c10::SymIntArrayRef result_sizes() const { return result_sizes_; }
+  void expect(const char* name, const at::Tensor& tensor, c10::SymIntArrayRef sizes,
+              at::ScalarType type) const;
+
+  // For kernels that know channels-first alone. Results are converted by `finish`.
+  void compute_channels_first() { computing_.channels_last = false; }
+  const Layout& layout() const { return computing_; }
+
+  at::Tensor empty_result(at::ScalarType type) const;
+  bool has_work() const;
+  Backend& backend();
+  // The address of the tensor's elements as kernels want them, valid while this object lives.
+  const void* elements(const at::Tensor& tensor);
+  at::Tensor finish(const at::Tensor& result) const;
+
+ private:
+  const char* op_;
+  const at::Tensor& source_;
+  c10::SymDimVector result_sizes_;
+  Layout wanted_, computing_;
+  std::optional<Backend> backend_;
+  c10::SmallVector<at::Tensor, 4> held_;
+};
+
+}  // namespace fastpool::ops

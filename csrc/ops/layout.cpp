@@ -1,0 +1,79 @@
+#include "ops/layout.h"
+
+#include <ATen/ops/empty_strided.h>
+#include <c10/util/safe_numerics.h>
+
+namespace fastpool::ops {
+namespace {
+
+// Calls `visit(dim)` from the dimension with stride 1 outwards.
+template <class Visit>
+void for_each_dim(const Layout& layout, int64_t dims, Visit visit) {
+  const int64_t channels = layout.channels_last ? dims - layout.rank - 1 : -1;
+  if (channels >= 0) visit(channels);
+  for (int64_t dim = dims - 1; dim >= 0; --dim) {
+    if (dim != channels) visit(dim);
+  }
+}
+
+template <class Size>
+bool are_channels_last(c10::ArrayRef<Size> all_sizes, c10::ArrayRef<Size> all_strides,
+                       int64_t rank) {
+  const size_t kept = std::min<size_t>(all_sizes.size(), rank + 2);
+  c10::SmallVector<Size, 5> sizes(all_sizes.end() - kept, all_sizes.end());
+  c10::SmallVector<Size, 5> strides(all_strides.end() - kept, all_strides.end());
+  const auto unsqueeze = [&](int64_t dim, int64_t inside) {
+    strides.insert(strides.begin() + dim, Size(strides[inside] * sizes[inside]));
+    sizes.insert(sizes.begin() + dim, Size(1));
+  };
+  if (kept == static_cast<size_t>(rank) + 1) unsqueeze(0, 1);
+  if (rank == 1) unsqueeze(2, 2);
+  return rank == 3 ? c10::is_channels_last_strides_3d<Size>(sizes, strides)
+                   : c10::is_channels_last_strides_2d<Size>(sizes, strides);
+}
+
+}  // namespace
+
+bool is_channels_last(const at::Tensor& tensor, int64_t rank) {
+  if (tensor.dim() <= rank) return false;
+  if (tensor.unsafeGetTensorImpl()->has_symbolic_sizes_strides()) {
+    return are_channels_last(tensor.sym_sizes(), tensor.sym_strides(), rank);
+  }
+  return are_channels_last(tensor.sizes(), tensor.strides(), rank);
+}
+
+at::Tensor Layout::empty(c10::SymIntArrayRef sizes, const at::TensorOptions& options) const {
+  c10::SymDimVector strides(sizes.size());
+  c10::SymInt pitch = 1;
+  for_each_dim(*this, static_cast<int64_t>(sizes.size()), [&](int64_t dim) {
+    strides[dim] = pitch;
+    const c10::SymInt size = sizes[dim].max(1);
+    int64_t product = 0;
+    TORCH_CHECK(pitch.is_symbolic() || size.is_symbolic() ||
+                    !c10::mul_overflows(pitch.expect_int(), size.expect_int(), &product),
+                "fastpool: a result of shape ", sizes, " has too many elements");
+    pitch *= size;
+  });
+  return at::empty_strided_symint(sizes, strides, options);
+}
+
+at::Tensor Layout::dense(const at::Tensor& tensor, size_t alignment) const {
+  bool fits = reinterpret_cast<uintptr_t>(tensor.const_data_ptr()) % alignment == 0;
+  int64_t pitch = 1;
+  for_each_dim(*this, tensor.dim(), [&](int64_t dim) {
+    const int64_t size = tensor.sizes()[dim];
+    fits = fits && (size == 1 || tensor.strides()[dim] == pitch);
+    pitch *= size;
+  });
+  return fits ? tensor : empty(tensor.sym_sizes(), tensor.options()).copy_(tensor);
+}
+
+int64_t Layout::inner(const at::Tensor& tensor) const {
+  return channels_last && tensor.dim() > rank ? tensor.size(-rank - 1) : 1;
+}
+
+int64_t Layout::outer(const at::Tensor& tensor) const {
+  return c10::multiply_integers(tensor.sizes().slice(0, tensor.dim() - rank)) / inner(tensor);
+}
+
+}  // namespace fastpool::ops

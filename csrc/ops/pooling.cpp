@@ -1,0 +1,156 @@
+#include "ops/pooling.h"
+
+#include <ATen/core/grad_mode.h>
+
+#include "ops/primitives.h"
+
+namespace fastpool::ops {
+namespace {
+
+using enum Argument;
+using primitive::handles;
+
+// Users `.view` results, so those that torch makes contiguous must be. Converting the result moves
+// fewer bytes than converting the input would.
+Pooled laid_out(bool keeps_channels_last, Pooled pooled) {
+  if (keeps_channels_last) return pooled;
+  return {pooled.values.contiguous(),
+          pooled.indices.defined() ? pooled.indices.contiguous() : at::Tensor()};
+}
+
+bool usually_keeps_channels_last(const Call& call) {
+  return call.rank() < 3 && call.is_batched();
+}
+
+Pooled extreme(const Call& call, const EncodedAxes& axes, Wanted wanted,
+               const std::optional<at::Tensor>& samples = std::nullopt) {
+  const auto channels_last = samples ? std::optional(false) : std::nullopt;
+  if (!wanted.indices) {
+    return {handles().max.call(call.input(), axes, samples, wanted.smallest, channels_last)};
+  }
+  auto [values, indices] = handles().argmax.call(call.input(), axes, samples, wanted.smallest, false,
+                                                 at::kLong, channels_last);
+  return {std::move(values), std::move(indices)};
+}
+
+Pooled regular_sum(const Call& call, bool count_include_pad, std::optional<int64_t> divisor) {
+  return laid_out(usually_keeps_channels_last(call),
+                  {handles().sum.call(call.input(), call.regular_axes(), count_include_pad, divisor,
+                                      std::nullopt)});
+}
+
+}  // namespace
+
+Pooled extreme_pool(const Call& call, Wanted wanted) {
+  const bool infers_in_1d = call.rank() == 1 && !wanted.indices && call.input().is_cpu() &&
+                            !(at::GradMode::is_enabled() && call.input().requires_grad());
+  return laid_out(call.rank() == 3 || (call.is_batched() && !infers_in_1d),
+                  extreme(call, call.regular_axes(), wanted));
+}
+
+Pooled adaptive_extreme_pool(const Call& call, Wanted wanted) {
+  call.check_input();
+  return laid_out(usually_keeps_channels_last(call), extreme(call, call.adaptive_axes(), wanted));
+}
+
+Pooled fractional_max_pool(const Call& call, Wanted wanted) {
+  const EncodedAxes axes = call.fractional_axes();
+  const at::Tensor& input = call.input();
+  const at::Tensor& samples = call[kRandomSamples].toTensor();
+  const c10::SymInt batch = call.is_batched() ? input.sym_size(0) : 1;
+  TORCH_CHECK(samples.dim() == 3 && samples.sym_size(0) >= batch &&
+                  samples.sym_size(1) == call.input_size(-1) && samples.sym_size(2) == call.rank(),
+              call.op(), "(): random_samples must have shape [", batch, ", ", call.input_size(-1),
+              ", ", call.rank(), "], but got ", samples.sym_sizes());
+  TORCH_CHECK(samples.scalar_type() == input.scalar_type(), call.op(),
+              "(): random_samples must have the input's dtype ", input.scalar_type(), ", but got ",
+              samples.scalar_type());
+  return extreme(call, axes, wanted,
+                 call.is_batched() ? samples.narrow_symint(0, 0, batch) : samples.select(0, 0));
+}
+
+Pooled avg_pool(const Call& call, Wanted /*wanted*/) {
+  std::optional<int64_t> divisor;
+  if (call.has(kDivisorOverride)) divisor = call[kDivisorOverride].toOptional<int64_t>();
+  TORCH_CHECK(divisor != 0, call.op(), "(): divisor_override must not be 0");
+  TORCH_CHECK_INDEX(call.rank() != 2 || call.input().dim() > 2, call.op(),
+                    "(): input must have 3 or 4 dimensions, but got shape ", call.input().sym_sizes());
+  return regular_sum(call, call[kCountIncludePad].toBool(), divisor);
+}
+
+Pooled sum_pool(const Call& call, Wanted /*wanted*/) {
+  return regular_sum(call, true, 1);
+}
+
+Pooled adaptive_avg_pool(const Call& call, Wanted /*wanted*/) {
+  const at::Tensor& input = call.input();
+  const SizePerAxis output = call.sizes(kOutputSize, 0);
+  // torch takes a global average with `mean`, which accepts more shapes and keeps every layout.
+  const bool global = std::all_of(output.begin(), output.end(), [](const c10::SymInt& size) {
+    return size.maybe_as_int() == 1;
+  });
+  if (!global || call.rank() == 1 || input.dim() < call.rank()) {
+    call.check_input(/*allow_no_channels=*/true);
+  } else if (input.sym_numel().maybe_as_int() == 0) {
+    constexpr std::array<int64_t, kAxes> kDims{-1, -2, -3};
+    return {input.mean(at::IntArrayRef(kDims.data(), call.rank()), /*keepdim=*/true)};
+  }
+  return laid_out(global || usually_keeps_channels_last(call),
+                  {handles().sum.call(input, call.adaptive_axes(), true, std::nullopt, std::nullopt)});
+}
+
+Pooled lp_pool(const Call& call, Wanted /*wanted*/) {
+  const double power = call[kNormType].toDouble();
+  TORCH_CHECK_VALUE(power != 0 && !std::isnan(power), call.op(),
+                    "(): norm_type must be a number other than 0, but got ", power);
+  const at::Tensor& input = call.input();
+  const EncodedAxes axes = call.regular_axes();
+  if (std::isfinite(power)) {
+    return laid_out(usually_keeps_channels_last(call),
+                    {handles().lp.call(input, axes, power, std::nullopt)});
+  }
+  const Axes windows(call.op(), axes);
+  const auto [magnitudes, winners] =
+      handles().argmax.call(input, axes, std::nullopt, /*smallest=*/power < 0, /*by_magnitude=*/true,
+                            primitive::winner_type(windows.narrowest_winners()), std::nullopt);
+  // A dilated window may have no real tap, and then its norm is 0.
+  const PerAxis<int64_t> dilation = call.steps(kDilation, 1);
+  const bool dilated = *std::max_element(dilation.begin(), dilation.end()) > 1;
+  return laid_out(call.rank() == 3 || call.is_batched(),
+                  {dilated ? handles().gather.call(input, winners, axes, std::nullopt, std::nullopt).abs()
+                           : magnitudes});
+}
+
+SizePerAxis unpooled_size(const Call& call) {
+  if (!call.has(kKernelSize)) return call.sizes(kOutputSize, 0);
+  const PerAxis<int64_t> kernel = call.steps(kKernelSize, 1);
+  const PerAxis<int64_t> stride = call.strides();
+  const PerAxis<int64_t> padding = call.steps(kPadding, 0);
+  call.check_input();
+  const c10::IValue& given = call[kOutputSize];
+  const auto list = given.isNone() ? c10::ArrayRef<c10::IValue>() : given.toListRef();
+  const auto rank = static_cast<size_t>(call.rank());
+  TORCH_CHECK_VALUE(given.isNone() || list.size() == rank || list.size() == rank + 2, call.op(),
+                    "(): output_size must have ", rank, " or ", rank + 2, " sizes, but got ", given);
+  SizePerAxis sizes;
+  for (int64_t a = 0; a < call.rank(); ++a) {
+    const c10::SymInt usual = (call.input_size(a) - 1) * stride[a] + (kernel[a] - 2 * padding[a]);
+    const c10::SymInt& size =
+        sizes.emplace_back(list.empty() ? usual : list[list.size() - rank + a].toSymInt());
+    const c10::SymBool near = size.sym_gt(usual - stride[a]).sym_and(size.sym_lt(usual + stride[a]));
+    TORCH_CHECK_VALUE(near.expect_true(__FILE__, __LINE__), call.op(), "(): output_size ", given,
+                      " must lie strictly between ", usual - stride[a], " and ", usual + stride[a],
+                      " on axis ", a);
+  }
+  return sizes;
+}
+
+Pooled max_unpool(const Call& call, Wanted /*wanted*/) {
+  const SizePerAxis size = unpooled_size(call);
+  call.check_input();
+  const bool keeps_layout = call.rank() == 2 && call.is_batched();
+  return {handles().unpool.call(call.input(), call[kIndices].toTensor(), size,
+                                keeps_layout ? std::nullopt : std::optional(false))};
+}
+
+}  // namespace fastpool::ops

@@ -1,0 +1,89 @@
+// Registers the catalogue as `torch.ops.fastpool`. The ops are composites of the primitives, and
+// take their derivatives, shapes and batching from those.
+#include <ATen/autocast_mode.h>
+#include <torch/library.h>
+
+#include <span>
+
+#include "ops/fallback.h"
+
+namespace fastpool::ops {
+namespace {
+
+using torch::jit::Stack;
+
+class Composite final : public c10::OperatorKernel {
+ public:
+  Composite(const PublicOp& op, const c10::FunctionSchema& schema)
+      : op_(op), positions_(schema), argument_count_(schema.arguments().size()) {}
+
+  void operator()(const c10::OperatorHandle& /*handle*/, c10::DispatchKeySet /*keys*/,
+                  Stack* stack) const {
+    Pooled pooled =
+        run(Call(op_.name.c_str(), op_.rank, positions_, torch::jit::last(*stack, argument_count_)));
+    torch::jit::drop(*stack, argument_count_);
+    stack->emplace_back(std::move(pooled.values));
+    if (op_.wanted.indices) stack->emplace_back(std::move(pooled.indices));
+  }
+
+ private:
+  Pooled run(const Call& call) const {
+    const at::Tensor& input = call.input();
+    const bool served = is_served(input);
+    const bool typed = accepts(op_.accepts, input.scalar_type());
+    // torch's Lp takes int64, by way of a truncated average.
+    const bool prefers_torch = !served || !subclass_takes_ours(input, /*replacing=*/false) ||
+                               (op_.run == lp_pool && input.scalar_type() == at::kLong);
+    if (prefers_torch && torch_can_run(op_, call)) return run_in_torch(op_, call);
+    TORCH_CHECK_NOT_IMPLEMENTED(served, op_.name, "(): input is a ", input.toString(),
+                                ", which only torch can pool, and torch has no such pooling");
+    TORCH_CHECK_NOT_IMPLEMENTED(typed, op_.name, "(): not implemented for input of dtype ",
+                                input.scalar_type());
+    return op_.run(call, op_.wanted);
+  }
+
+  const PublicOp& op_;
+  Positions positions_;
+  size_t argument_count_;
+};
+
+template <c10::DeviceType kDevice>
+void run_in_float32(const c10::OperatorHandle& op, Stack* stack) {
+  const c10::impl::ExcludeDispatchKeyGuard guard(
+      at::autocast::get_autocast_dispatch_key_from_device_type(kDevice));
+  for (c10::IValue& argument : std::span(*stack).last(op.schema().arguments().size())) {
+    if (argument.isTensor()) {
+      argument = at::autocast::cached_cast(at::kFloat, argument.toTensor(), kDevice);
+    }
+  }
+  op.callBoxed(stack);
+}
+
+}  // namespace
+
+TORCH_LIBRARY(fastpool, library) {
+  using c10::DispatchKey;
+  using torch::CppFunction;
+  for (const PublicOp& op : catalogue()) {
+    const c10::FunctionSchema schema = torch::schema(op.schema().c_str());
+    library.def(c10::FunctionSchema(schema), {at::Tag::pt2_compliant_tag});
+    const auto implement = [&](DispatchKey key, CppFunction kernel) {
+      library.impl(op.full_name().c_str(), torch::dispatch(key, std::move(kernel)));
+    };
+    for (const DispatchKey key :
+         {DispatchKey::CompositeImplicitAutograd, DispatchKey::CompositeImplicitAutogradNestedTensor,
+          DispatchKey::FuncTorchBatchedDecomposition}) {
+      implement(key, CppFunction::makeFromBoxedFunctor(std::make_unique<Composite>(op, schema)));
+    }
+    if (op.float32_on_cpu) {
+      implement(DispatchKey::AutocastCPU,
+                CppFunction::makeFromBoxedFunction<&run_in_float32<c10::DeviceType::CPU>>());
+    }
+    if (op.float32_on_cuda) {
+      implement(DispatchKey::AutocastCUDA,
+                CppFunction::makeFromBoxedFunction<&run_in_float32<c10::DeviceType::CUDA>>());
+    }
+  }
+}
+
+}  // namespace fastpool::ops

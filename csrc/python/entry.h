@@ -1,0 +1,15 @@
+// A short way from Python into the dispatcher: `torch.ops` takes longer to parse its arguments than
+// a small tensor takes to pool.
+#pragma once
+
+#include <pybind11/pybind11.h>
+
+#include <string>
+
+namespace fastpool::python {
+
+// A function that takes all of the op's arguments by position. It returns NotImplemented for
+// anything but plain tensors and plain numbers in plain eager mode, and leaves that to `torch.ops`.
+pybind11::cpp_function make_entry(const std::string& name, const std::string& overload);
+
+}  // namespace fastpool::python

@@ -1,0 +1,53 @@
+// What Python alone needs of the op library.
+#include <pybind11/pybind11.h>
+#include <pybind11/stl.h>
+#include <torch/csrc/Exceptions.h>
+#include <torch/csrc/autograd/python_variable.h>
+
+#include "cpu/kernels.h"
+#include "ops/fallback.h"
+#include "ops/override.h"
+#include "python/entry.h"
+
+namespace fastpool::python {
+namespace {
+
+namespace py = pybind11;
+
+bool ask_python_about_subclass(const at::Tensor& tensor, bool replacing) {
+  const py::gil_scoped_acquire gil;
+  return py::module_::import("fastpool._subclasses").attr("takes_ours")(tensor, replacing).cast<bool>();
+}
+
+std::vector<std::string> instruction_sets() {
+  std::vector<std::string> names;
+  for (const cpu::InstructionSet& set : cpu::instruction_sets()) names.push_back(set.name);
+  return names;
+}
+
+std::string instruction_set() {
+  for (const cpu::InstructionSet& set : cpu::instruction_sets()) {
+    if (set.kernels == &cpu::active_kernels()) return set.name;
+  }
+  return "custom";
+}
+
+void use_instruction_set(const std::string& name) {
+  for (const cpu::InstructionSet& set : cpu::instruction_sets()) {
+    if (set.name == name) return cpu::set_active_kernels(*set.kernels);
+  }
+  throw py::value_error("this processor has no instruction set '" + name + "'");
+}
+
+}  // namespace
+
+PYBIND11_MODULE(_C, module) {
+  ops::set_subclass_hook(&ask_python_about_subclass);
+  module.def("entry", &make_entry);
+  module.def("set_override", torch::wrap_pybind_function(&ops::set_override));
+  module.def("instruction_sets", &instruction_sets);
+  module.def("instruction_set", &instruction_set);
+  module.def("use_instruction_set", &use_instruction_set);
+}
+
+}  // namespace fastpool::python

@@ -1,0 +1,208 @@
+// An axis says which inputs each output reads, and which outputs read each input.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <numeric>
+
+#include "window/divider.h"
+
+namespace fastpool {
+
+// Forward walks from an output to its window; backward, from an input to its readers.
+enum class Direction : uint8_t { kForward, kBackward };
+
+enum class AxisKind : uint8_t { kRegular, kAdaptive, kFractional };
+
+// `count` positions from `first` on, `Axis::step` apart.
+template <class Index>
+struct Span {
+  Index first = 0;
+  Index count = 0;
+};
+
+// The numbers that define an axis, at any integer width.
+template <class Index>
+struct AxisShape {
+  AxisKind kind = AxisKind::kRegular;
+  Index input = 1;
+  Index output = 1;
+  Index kernel = 1;  // on an adaptive axis, a bound on the windows' lengths
+  Index stride = 1;
+  Index dilation = 1;
+  Index before = 0;
+  Index after = 0;
+
+  // A winner's code is the sum over the axes of `weight` times its place: in the plane if
+  // `codes_are_indices`, and otherwise in the window.
+  Index weight = 1;
+  bool codes_are_indices = false;
+
+  // Fractional axes: where a plane's random sample is kept, and the precision of the arithmetic.
+  uint8_t sample_slot = 0;
+  bool samples_are_double = false;
+
+  FASTPOOL_INLINE Index extent() const { return dilation * (kernel - 1) + 1; }
+  FASTPOOL_INLINE bool is_regular() const { return kind == AxisKind::kRegular; }
+  bool is_undilated() const { return is_regular() && dilation == 1; }
+  FASTPOOL_INLINE bool is_identity() const { return is_regular() && kernel == 1 && input == output; }
+  FASTPOOL_INLINE bool is_unit() const { return is_identity() && input == 1; }
+  bool is_whole() const { return is_undilated() && kernel == input && before == 0 && output == 1; }
+  bool overlaps() const { return !is_regular() || (output > 1 && extent() > stride); }
+  // Only a dilation can step over the whole input.
+  bool may_have_empty_windows() const { return dilation > input; }
+
+  FASTPOOL_INLINE Index sources(Direction to) const {
+    return to == Direction::kForward ? input : output;
+  }
+  FASTPOOL_INLINE Index results(Direction to) const {
+    return to == Direction::kForward ? output : input;
+  }
+};
+
+template <class Index>
+class Axis : public AxisShape<Index> {
+  using Shape = AxisShape<Index>;
+
+ public:
+  using Shape::after, Shape::before, Shape::dilation, Shape::input, Shape::kernel, Shape::kind,
+      Shape::output, Shape::stride;
+
+  Axis() = default;
+
+  explicit Axis(const AxisShape<int64_t>& shape)
+      : Shape{shape.kind,
+              static_cast<Index>(shape.input),
+              static_cast<Index>(shape.output),
+              static_cast<Index>(shape.kernel),
+              static_cast<Index>(shape.stride),
+              static_cast<Index>(shape.dilation),
+              static_cast<Index>(shape.before),
+              static_cast<Index>(shape.after),
+              static_cast<Index>(shape.weight),
+              shape.codes_are_indices,
+              shape.sample_slot,
+              shape.samples_are_double},
+        by_input_(input),
+        by_output_(output),
+        by_stride_(stride),
+        by_dilation_(dilation),
+        by_period_(dilation == 1 ? 1 : dilation / std::gcd(stride, dilation)) {
+    if (kind == AxisKind::kFractional && output > 1) {
+      interval_ = this->samples_are_double
+                      ? static_cast<double>(input - kernel) / static_cast<double>(output - 1)
+                      : static_cast<float>(input - kernel) / static_cast<float>(output - 1);
+    }
+  }
+
+  // Any value gives windows that are in order and inside the input.
+  FASTPOOL_INLINE void set_sample(double sample) {
+    constexpr double kLargest = 1024;
+    sample_ = sample >= -kLargest && sample <= kLargest ? sample : 0;
+  }
+
+  // Where window `o` begins, which may be in the padding.
+  FASTPOOL_INLINE Index start(Index o) const {
+    if (kind == AxisKind::kRegular) return o * stride - before;
+    if (kind == AxisKind::kAdaptive) return by_output_.floor(o * input);
+    return this->samples_are_double ? sampled_start<double>(o) : sampled_start<float>(o);
+  }
+
+  FASTPOOL_INLINE Index step(Direction to) const {
+    return to == Direction::kForward ? dilation : by_period_.divisor();
+  }
+
+  // The sources that result `x` combines.
+  FASTPOOL_INLINE Span<Index> span(Direction to, Index x) const {
+    return to == Direction::kForward ? window(x) : readers(x);
+  }
+
+  // Consecutive sources that include the span. Neither end ever falls as `x` rises.
+  FASTPOOL_INLINE Span<Index> reach(Direction to, Index x) const {
+    if (to == Direction::kForward) {
+      const Index first = start(x);
+      const Index end =
+          kind == AxisKind::kAdaptive ? by_output_.ceil((x + 1) * input) : first + this->extent();
+      return between(std::max<Index>(first, 0), std::min(end, input));
+    }
+    if (kind == AxisKind::kRegular) {
+      const Index past = std::max<Index>(x + before - this->extent() + 1, 0);
+      return between(std::min(by_stride_.ceil(past), output),
+                     std::min<Index>(by_stride_.floor(x + before) + 1, output));
+    }
+    if (kind == AxisKind::kAdaptive) {
+      return between(by_input_.floor(x * output), by_input_.ceil((x + 1) * output));
+    }
+    return between(first_starting_after(x - kernel), first_starting_after(x));
+  }
+
+  FASTPOOL_INLINE Span<Index> window(Index o) const {
+    const Span<Index> bounds = reach(Direction::kForward, o);
+    if (dilation == 1) return bounds;
+    const Index origin = start(o);
+    const Index first = origin + by_dilation_.ceil(bounds.first - origin) * dilation;
+    const Index end = bounds.first + bounds.count;
+    return {first, first < end ? by_dilation_.ceil(end - first) : 0};
+  }
+
+  FASTPOOL_INLINE Span<Index> readers(Index i) const {
+    const Span<Index> bounds = reach(Direction::kBackward, i);
+    if (dilation == 1) return bounds;
+    const Index tries = std::min(bounds.count, by_period_.divisor());
+    for (Index skipped = 0; skipped < tries; ++skipped) {
+      Index distance = i - start(bounds.first + skipped);
+      if (by_dilation_.peel(distance) == 0) {
+        return {bounds.first + skipped, by_period_.ceil(bounds.count - skipped)};
+      }
+    }
+    return {bounds.first, 0};
+  }
+
+  // This axis's part of the code of input `i` in window `o`.
+  FASTPOOL_INLINE Index code(Index o, Index i) const {
+    return (this->codes_are_indices ? i : by_dilation_.floor(i - start(o))) * this->weight;
+  }
+
+  // The code of the source at `from` in the span of result `x`.
+  FASTPOOL_INLINE Index code(Direction to, Index x, Index from) const {
+    return to == Direction::kForward ? code(x, from) : code(from, x);
+  }
+
+  // The taps of window `o` in the input or its padding: all but the overhang of ceil mode.
+  FASTPOOL_INLINE Index padded_count(Index o) const {
+    if (kind != AxisKind::kRegular) return window(o).count;
+    return std::min(kernel, by_dilation_.ceil(input + after - start(o)));
+  }
+
+ private:
+  static FASTPOOL_INLINE Span<Index> between(Index first, Index end) {
+    return {first, std::max<Index>(end - first, 0)};
+  }
+
+  template <class Real>
+  FASTPOOL_INLINE Index sampled_start(Index o) const {
+    const Index last = input - kernel;
+    if (o == output - 1) return last;
+    const auto sample = static_cast<Real>(sample_);
+    const auto interval = static_cast<Real>(interval_);
+    const auto first = static_cast<int64_t>((static_cast<Real>(o) + sample) * interval) -
+                       static_cast<int64_t>(sample * interval);
+    return static_cast<Index>(std::min<int64_t>(std::max<int64_t>(first, 0), last));
+  }
+
+  FASTPOOL_INLINE Index first_starting_after(Index i) const {
+    if (i < 0) return 0;
+    const float guess = static_cast<float>(i) / std::max(static_cast<float>(interval_), 1.0F);
+    Index o = std::min(static_cast<Index>(guess), output);
+    while (o > 0 && start(o - 1) > i) --o;
+    while (o < output && start(o) <= i) ++o;
+    return o;
+  }
+
+  Divider<Index> by_input_, by_output_, by_stride_, by_dilation_;
+  Divider<Index> by_period_;  // the distance between two outputs that read one input
+  double interval_ = 0;
+  double sample_ = 0;
+};
+
+}  // namespace fastpool

@@ -1,0 +1,85 @@
+// All that a kernel is told. The op layer checks it, so kernels trust everything but the contents
+// of the tensors.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "window/divisor.h"
+#include "window/geometry.h"
+
+namespace fastpool {
+
+enum class Dtype : uint8_t {
+  kFloat32,
+  kFloat64,
+  kFloat16,
+  kBFloat16,
+  kBool,
+  kUInt8,
+  kInt8,
+  kInt16,
+  kInt32,
+  kInt64,
+};
+
+enum class Reduction : uint8_t { kExtreme, kSum, kLp };
+
+// Where a call runs, and its source of temporary memory, which lasts until the call's work is done.
+class Device {
+ public:
+  virtual ~Device() = default;
+  virtual void* allocate(size_t bytes) = 0;
+  void* stream = nullptr;
+};
+
+struct Problem {
+  Geometry<int64_t> geometry;
+  Direction direction = Direction::kForward;
+  Reduction reduction = Reduction::kExtreme;
+  Dtype dtype = Dtype::kFloat32;
+
+  // Forward, the input and the output; backward, their gradients the other way round.
+  const void* source = nullptr;
+  void* result = nullptr;
+
+  // Extremes.
+  bool smallest = false;
+  bool by_magnitude = false;  // only with winners
+  Winners winner_format = Winners::kNone;
+  void* winners = nullptr;
+
+  // Sums and Lp.
+  Divisor divisor;
+
+  // Lp. Its backward also reads the forward's input and output.
+  double power = 1;
+  const void* input = nullptr;
+  const void* output = nullptr;
+};
+
+// Unpooling forward puts each of a plane's `pooled` values at its index among `unpooled` zeros.
+struct Unpooling {
+  int64_t outer = 1;
+  int64_t inner = 1;
+  int64_t pooled = 1;
+  int64_t unpooled = 1;
+  Direction direction = Direction::kForward;
+  size_t element_bytes = 0;
+  const void* source = nullptr;
+  void* result = nullptr;
+  const int64_t* indices = nullptr;
+};
+
+// One back end: an instruction set, or CUDA.
+struct Kernels {
+  void (*pool)(const Problem&, Device&);
+  // Reads the source at each recorded winner.
+  void (*gather)(const Problem&, Device&);
+  // Returns the address of an index that is out of range, if the host can see one.
+  const int64_t* (*unpool)(const Unpooling&, Device&);
+  // What the addresses of all tensors must be a multiple of.
+  size_t alignment;
+};
+
+}  // namespace fastpool

@@ -1,0 +1,18 @@
+"""Every PyTorch pooling op, forward and backward, near the speed of a memory copy."""
+
+from fastpool import _primitives, functional, nn  # noqa: F401
+from fastpool._convert import convert
+from fastpool._library import LIBRARY_PATH, __version__
+from fastpool._override import disable, enable, enabled, is_enabled
+
+__all__ = [
+    "LIBRARY_PATH",
+    "__version__",
+    "convert",
+    "disable",
+    "enable",
+    "enabled",
+    "functional",
+    "is_enabled",
+    "nn",
+]

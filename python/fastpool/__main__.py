@@ -1,0 +1,33 @@
+"""`python -m fastpool` describes the installed build, for bug reports."""
+
+import platform
+
+import torch
+
+from fastpool._library import BUILD, LIBRARY_PATH, __version__, native, rebuild_command
+
+
+def main() -> None:
+    cuda = " ".join(BUILD["architectures"]) or f"none, because {BUILD['no_cuda']}"
+    gpus = [
+        "{} ({}.{})".format(torch.cuda.get_device_name(i), *torch.cuda.get_device_capability(i))
+        for i in range(torch.cuda.device_count())
+    ]
+    available = ", ".join(native.instruction_sets())
+    report = {
+        "fastpool": __version__,
+        "torch": torch.__version__,
+        "Python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
+        "instruction set": f"{native.instruction_set()} (of {available})",
+        "threads": torch.get_num_threads(),
+        "CUDA architectures": cuda,
+        "GPUs": ", ".join(gpus) or "none",
+        "op library": LIBRARY_PATH,
+        "to rebuild": rebuild_command(),
+    }
+    for label, value in report.items():
+        print(f"{label + ':':20}{value}")
+
+
+if __name__ == "__main__":
+    main()

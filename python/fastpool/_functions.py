@@ -1,0 +1,311 @@
+"""Makes the functions of `fastpool.functional`: one definition for each family, of every rank.
+
+Each function has two bodies. Python runs the first. TorchScript compiles the second alone, where
+`BroadcastingList1` turns an int into a list of one, which the ops take for every axis.
+"""
+
+from collections.abc import Callable, Sequence
+from typing import TYPE_CHECKING, Any, Optional, TypeVar
+
+import torch
+from torch import Tensor
+from torch._jit_internal import boolean_dispatched
+from torch.overrides import handle_torch_function
+
+from fastpool._arguments import is_sequence
+from fastpool._calling import caller, rank_of
+
+_Item = TypeVar("_Item")
+if TYPE_CHECKING:
+    BroadcastingList1 = _Item | Sequence[_Item]
+else:
+    from torch.jit.annotations import BroadcastingList1
+
+Function = Callable[..., Any]
+
+
+def _published(function: Function, name: str) -> Function:
+    function.__name__ = function.__qualname__ = name
+    function.__module__ = "fastpool.functional"
+    return function
+
+
+def _with_optional_indices(
+    name: str, values: Function, with_indices: Function, position: int
+) -> tuple[Function, Function]:
+    """Has TorchScript choose between the two by the constant `return_indices`, as for torch's."""
+    with_indices.__doc__ = f"As `{name}`, but always returns the values and their indices."
+    boolean_dispatched[_published(values, name)] = {
+        "if_true": _published(with_indices, f"{name}_with_indices"),
+        "if_false": _copy_of(values),
+        "index": position,
+        "default": False,
+        "arg_name": "return_indices",
+    }
+    return values, with_indices
+
+
+def _copy_of(function: Any) -> Function:
+    """TorchScript would take the function itself for a choice again, without end."""
+    copy = type(function)(
+        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+    )
+    copy.__annotations__ = function.__annotations__
+    return _published(copy, f"_{function.__name__}")
+
+
+def _op(name: str) -> Any:
+    return getattr(torch.ops.fastpool, name)
+
+
+def extreme_pool(name: str) -> tuple[Function, Function]:
+    op, indices_op = _op(name), _op(f"{name}_with_indices")
+    call, call_for_indices = caller(name), caller(f"{name}_with_indices")
+
+    def values(
+        input: Tensor,
+        kernel_size: BroadcastingList1[int],
+        stride: Optional[BroadcastingList1[int]] = None,
+        padding: BroadcastingList1[int] = 0,
+        dilation: BroadcastingList1[int] = 1,
+        ceil_mode: bool = False,
+        return_indices: bool = False,
+    ) -> Tensor:
+        """The largest or smallest value in each window, with its index if `return_indices`.
+
+        `padding` may also be "same", "valid", or one (before, after) pair for each axis.
+        """
+        if not torch.jit.is_scripting():
+            chosen = call_for_indices if return_indices else call
+            return chosen(input, kernel_size, stride, padding, dilation, ceil_mode)
+        steps = kernel_size if stride is None else stride
+        return op(input, kernel_size, steps, padding, dilation, ceil_mode)
+
+    def with_indices(
+        input: Tensor,
+        kernel_size: BroadcastingList1[int],
+        stride: Optional[BroadcastingList1[int]] = None,
+        padding: BroadcastingList1[int] = 0,
+        dilation: BroadcastingList1[int] = 1,
+        ceil_mode: bool = False,
+        return_indices: bool = False,
+    ) -> tuple[Tensor, Tensor]:
+        if not torch.jit.is_scripting():
+            return call_for_indices(input, kernel_size, stride, padding, dilation, ceil_mode)
+        steps = kernel_size if stride is None else stride
+        return indices_op(input, kernel_size, steps, padding, dilation, ceil_mode)
+
+    return _with_optional_indices(name, values, with_indices, 6)
+
+
+def avg_pool1d() -> Function:
+    op, call = _op("avg_pool1d"), caller("avg_pool1d", "dilated")
+
+    def average(
+        input: Tensor,
+        kernel_size: BroadcastingList1[int],
+        stride: Optional[BroadcastingList1[int]] = None,
+        padding: BroadcastingList1[int] = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        dilation: BroadcastingList1[int] = 1,
+    ) -> Tensor:
+        """The mean of each window. As in torch, 1d has no `divisor_override`."""
+        if not torch.jit.is_scripting():
+            return call(input, kernel_size, stride, padding, ceil_mode, count_include_pad, dilation)
+        steps = kernel_size if stride is None else stride
+        return op(input, kernel_size, steps, padding, ceil_mode, count_include_pad, dilation)
+
+    return _published(average, "avg_pool1d")
+
+
+def avg_pool(name: str) -> Function:
+    op, call = _op(name), caller(name, "dilated")
+
+    def average(
+        input: Tensor,
+        kernel_size: BroadcastingList1[int],
+        stride: Optional[BroadcastingList1[int]] = None,
+        padding: BroadcastingList1[int] = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: Optional[int] = None,
+        dilation: BroadcastingList1[int] = 1,
+    ) -> Tensor:
+        """The mean of each window.
+
+        `padding` may also be "same", "valid", or one (before, after) pair for each axis.
+        """
+        counts_pad, divisor = count_include_pad, divisor_override
+        if not torch.jit.is_scripting():
+            return call(
+                input, kernel_size, stride, padding, ceil_mode, counts_pad, divisor, dilation
+            )
+        steps = kernel_size if stride is None else stride
+        return op(input, kernel_size, steps, padding, ceil_mode, counts_pad, divisor, dilation)
+
+    return _published(average, name)
+
+
+def sum_pool(name: str) -> Function:
+    op, call = _op(name), caller(name)
+
+    def total(
+        input: Tensor,
+        kernel_size: BroadcastingList1[int],
+        stride: Optional[BroadcastingList1[int]] = None,
+        padding: BroadcastingList1[int] = 0,
+        dilation: BroadcastingList1[int] = 1,
+        ceil_mode: bool = False,
+    ) -> Tensor:
+        """The plain sum of each window: partial windows are not rescaled."""
+        if not torch.jit.is_scripting():
+            return call(input, kernel_size, stride, padding, dilation, ceil_mode)
+        steps = kernel_size if stride is None else stride
+        return op(input, kernel_size, steps, padding, dilation, ceil_mode)
+
+    return _published(total, name)
+
+
+def lp_pool(name: str) -> Function:
+    op, call = _op(name), caller(name)
+
+    def norm(
+        input: Tensor,
+        norm_type: int | float,
+        kernel_size: BroadcastingList1[int],
+        stride: Optional[BroadcastingList1[int]] = None,
+        ceil_mode: bool = False,
+        padding: BroadcastingList1[int] = 0,
+        dilation: BroadcastingList1[int] = 1,
+    ) -> Tensor:
+        """`(sum of x ** p) ** (1 / p)` over each window; for infinite p, the extreme of `abs(x)`."""
+        if not torch.jit.is_scripting():
+            return call(input, norm_type, kernel_size, stride, ceil_mode, padding, dilation)
+        steps = kernel_size if stride is None else stride
+        return op(input, float(norm_type), kernel_size, steps, ceil_mode, padding, dilation)
+
+    return _published(norm, name)
+
+
+def adaptive_avg_pool(name: str) -> Function:
+    op, call = _op(name), caller(name)
+
+    def average(input: Tensor, output_size: BroadcastingList1[int]) -> Tensor:
+        """The means of windows that give `output_size`, in which None keeps an axis."""
+        if not torch.jit.is_scripting():
+            return call(input, output_size)
+        return op(input, output_size)
+
+    return _published(average, name)
+
+
+def adaptive_extreme_pool(name: str) -> tuple[Function, Function]:
+    op, indices_op = _op(f"{name}_values"), _op(f"{name}_with_indices")
+    call, call_for_indices = caller(f"{name}_values"), caller(f"{name}_with_indices")
+
+    def values(
+        input: Tensor, output_size: BroadcastingList1[int], return_indices: bool = False
+    ) -> Tensor:
+        """The extremes of windows that give `output_size`, in which None keeps an axis."""
+        if not torch.jit.is_scripting():
+            return (call_for_indices if return_indices else call)(input, output_size)
+        return op(input, output_size)
+
+    def with_indices(
+        input: Tensor, output_size: BroadcastingList1[int], return_indices: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        if not torch.jit.is_scripting():
+            return call_for_indices(input, output_size)
+        return indices_op(input, output_size)
+
+    return _with_optional_indices(name, values, with_indices, 2)
+
+
+def max_unpool(name: str) -> Function:
+    op, call = _op(name), caller(name, "from_window")
+
+    def unpool(
+        input: Tensor,
+        indices: Tensor,
+        kernel_size: BroadcastingList1[int],
+        stride: Optional[BroadcastingList1[int]] = None,
+        padding: BroadcastingList1[int] = 0,
+        output_size: Optional[BroadcastingList1[int]] = None,
+    ) -> Tensor:
+        """Puts each value at its index, among zeros. Of values with one index, the last stays."""
+        if not torch.jit.is_scripting():
+            return call(input, indices, kernel_size, stride, padding, output_size)
+        steps = kernel_size if stride is None else stride
+        return op(input, indices, kernel_size, steps, padding, output_size)
+
+    return _published(unpool, name)
+
+
+def _fractional_size(
+    name: str, input: Tensor, rank: int, ratio: Optional[list[float]]
+) -> list[int]:
+    if ratio is None:
+        raise ValueError(name + "(): give either output_size or output_ratio")
+    if len(ratio) != 1 and len(ratio) != rank:
+        raise ValueError(f"{name}(): output_ratio must have 1 or {rank} numbers, but got {ratio}")
+    return [torch.sym_int(input.size(a - rank) * ratio[a % len(ratio)]) for a in range(rank)]
+
+
+def _fractional_samples(input: Tensor, rank: int, given: Optional[Tensor]) -> Tensor:
+    """The same draw as torch's, so that a seed gives torch's windows."""
+    if given is not None:
+        return given
+    batch = input.size(0) if input.dim() == rank + 2 else 1
+    channels = input.size(-rank - 1) if input.dim() > rank else 1
+    return torch.rand(batch, channels, rank, dtype=input.dtype, device=input.device)
+
+
+def fractional_max_pool(name: str) -> tuple[Function, Function]:
+    op, indices_op = _op(f"{name}_values"), _op(f"{name}_with_indices")
+    call, call_for_indices = caller(f"{name}_values"), caller(f"{name}_with_indices")
+    rank = rank_of(name)
+
+    def run(input: Any, kernel_size: Any, size: Any, ratio: Any, indices: Any, samples: Any) -> Any:
+        if isinstance(input, torch.fx.Proxy):
+            arguments = (input, kernel_size, size, ratio, indices, samples)
+            return handle_torch_function(values, (input,), *arguments)
+        if size is None:
+            ratios = ratio if ratio is None or is_sequence(ratio) else [ratio]
+            size = _fractional_size(name, input, rank, ratios)
+        chosen = call_for_indices if indices else call
+        return chosen(input, kernel_size, size, _fractional_samples(input, rank, samples))
+
+    def values(
+        input: Tensor,
+        kernel_size: BroadcastingList1[int],
+        output_size: Optional[BroadcastingList1[int]] = None,
+        output_ratio: Optional[BroadcastingList1[float]] = None,
+        return_indices: bool = False,
+        _random_samples: Optional[Tensor] = None,
+    ) -> Tensor:
+        """The max of randomly spaced windows that give `output_size`, or that share of the input."""
+        if not torch.jit.is_scripting():
+            return run(
+                input, kernel_size, output_size, output_ratio, return_indices, _random_samples
+            )
+        if output_size is None:
+            output_size = _fractional_size(name, input, rank, output_ratio)
+        return op(input, kernel_size, output_size, _fractional_samples(input, rank, _random_samples))
+
+    def with_indices(
+        input: Tensor,
+        kernel_size: BroadcastingList1[int],
+        output_size: Optional[BroadcastingList1[int]] = None,
+        output_ratio: Optional[BroadcastingList1[float]] = None,
+        return_indices: bool = False,
+        _random_samples: Optional[Tensor] = None,
+    ) -> tuple[Tensor, Tensor]:
+        if not torch.jit.is_scripting():
+            return run(input, kernel_size, output_size, output_ratio, True, _random_samples)
+        if output_size is None:
+            output_size = _fractional_size(name, input, rank, output_ratio)
+        samples = _fractional_samples(input, rank, _random_samples)
+        return indices_op(input, kernel_size, output_size, samples)
+
+    return _with_optional_indices(name, values, with_indices, 4)

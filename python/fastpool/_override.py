@@ -1,0 +1,58 @@
+"""Routes torch's own pooling calls to fastpool's kernels."""
+
+import contextlib
+import threading
+from collections.abc import Iterator
+
+import torch.compiler.config
+
+from fastpool._library import __version__, native
+
+# Graphs that are compiled meanwhile name our ops, so torch's caches must keep them apart.
+_CACHE_TAG = f"[fastpool {__version__}]"
+
+_lock = threading.Lock()
+# Those who want it on. Blocks in different threads need not end in the order that they began.
+_holders: set[object] = set()
+
+
+def _update(add: object = None, remove: object = None, clear: bool = False) -> None:
+    with _lock:
+        if clear:
+            _holders.clear()
+        if add is not None:
+            _holders.add(add)
+        _holders.discard(remove)
+        native.set_override(bool(_holders))
+        tag = torch.compiler.config.cache_key_tag.replace(_CACHE_TAG, "")
+        torch.compiler.config.cache_key_tag = tag + _CACHE_TAG if _holders else tag
+
+
+def compiler_caches_know() -> bool:
+    return _CACHE_TAG in torch.compiler.config.cache_key_tag
+
+
+def enable() -> None:
+    """Sends torch's pooling calls to fastpool, in every thread, until `disable()`."""
+    _update(add=enable)
+
+
+def disable() -> None:
+    """Gives pooling back to torch, whatever had enabled fastpool."""
+    _update(clear=True)
+
+
+def is_enabled() -> bool:
+    """Whether torch's pooling calls now go to fastpool."""
+    return bool(_holders)
+
+
+@contextlib.contextmanager
+def enabled() -> Iterator[None]:
+    """Enables fastpool for a block. Blocks may nest, and may overlap between threads."""
+    holder = object()
+    _update(add=holder)
+    try:
+        yield
+    finally:
+        _update(remove=holder)

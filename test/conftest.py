@@ -1,0 +1,29 @@
+import pytest
+import torch
+
+import backends
+import fastpool
+
+
+def pytest_addoption(parser):
+    parser.addoption("--cases", type=int, default=4000, help="property cases for each back end")
+    parser.addoption("--seed", type=int, default=0, help="the seed of the first property case")
+
+
+@pytest.fixture(params=backends.NAMES)
+def backend(request):
+    """Runs a test on each build of the kernels, and gives the device to put tensors on."""
+    with backends.using(request.param) as device:
+        yield device
+
+
+@pytest.fixture(params=backends.DEVICES)
+def device(request):
+    return request.param
+
+
+@pytest.fixture(autouse=True)
+def _fresh_state():
+    torch.manual_seed(0)
+    yield
+    fastpool.disable()

@@ -1,0 +1,19 @@
+# The CUDA kernels as ordinary C++, whose launches loop over their threads on the host.
+cmake_minimum_required(VERSION 3.25)
+project(cuda_on_host LANGUAGES CXX)
+
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_CXX_VISIBILITY_PRESET hidden)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+
+set(csrc "${PROJECT_SOURCE_DIR}/../../csrc")
+file(GLOB kernels CONFIGURE_DEPENDS "${csrc}/cuda/*.cu")
+set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
+add_library(cuda_on_host MODULE switch.cpp ${kernels})
+target_include_directories(cuda_on_host PRIVATE "${csrc}")
+target_include_directories(cuda_on_host SYSTEM PRIVATE "${TORCH}/include")
+# Alignment matters on a GPU, so a misaligned pack must stop the test here too.
+target_compile_options(cuda_on_host PRIVATE -Wall -Wextra -Wno-missing-field-initializers
+                       -fsanitize=alignment -fsanitize-undefined-trap-on-error)
+target_link_libraries(cuda_on_host PRIVATE "${FASTPOOL_LIBRARY}")
