@@ -27,6 +27,7 @@ class Planner {
     plan_.source = Box::dense(sources);
     plan_.result = Box::dense(results);
     choose_passes();
+    if (is_direct_cheaper()) make_direct();
     choose_tile(threads);
     plan_.tiles_per_thread = ceil_div(tuning::kThreadElements, cost().elements);
     return plan_;
@@ -48,15 +49,55 @@ class Planner {
       const Shape& axis = geometry_.axes[a];
       const bool adds_code = axis.codes_are_indices && axis.input > 1;
       if (axis.is_identity() && !adds_code && a != kWidth) continue;
-      const bool slides = !routes_ && axis.is_undilated() && axis.output > 1 &&
-                          axis.kernel >= tuning::kFewestSlideTaps * axis.stride;
-      plan_.passes[plan_.pass_count++] = {a, method_for(a, slides), slides};
+      bool slides = !routes_ && axis.is_undilated() && axis.output > 1 &&
+                    axis.kernel >= tuning::kFewestSlideTaps * axis.stride;
+      const Method method = method_for(a, slides);
+      slides = slides && (a != kWidth || method == Method::kTurn || !has_few_channels());
+      const bool fans = !forward() && method == Method::kAcross && axis.is_undilated() &&
+                        axis.stride == 2 && (axis.kernel == 2 || axis.kernel == 3);
+      plan_.passes[plan_.pass_count++] = {a, method, slides, fans};
     }
   }
 
+  bool has_few_channels() const { return 2 * geometry_.inner <= vectors_.lanes; }
+
+  // With enough channels, small windows are best taken whole, with nothing stored in between.
+  bool is_direct_cheaper() const {
+    if (geometry_.inner < vectors_.block_lanes() || plan_.pass_count == 1) return false;
+    double whole_taps = 1;
+    double pass_taps = 0;
+    auto pixels = static_cast<double>(geometry_.source_plane(to_));
+    for (int i = 0; i < plan_.pass_count; ++i) {
+      const Shape& axis = geometry_.axes[plan_.passes[i].axis];
+      if (axis.most_taps(to_) > tuning::kMostDirectTaps) return false;
+      const auto taps = static_cast<double>(axis.kernel * axis.output) / static_cast<double>(axis.results(to_));
+      whole_taps *= taps;
+      pixels *= static_cast<double>(axis.results(to_)) / static_cast<double>(axis.sources(to_));
+      pass_taps += pixels * (taps + (i > 0 ? tuning::kTapsPerStore : 0));
+    }
+    const int64_t rows = geometry_.axes[kDepth].most_taps(to_) * geometry_.axes[kHeight].most_taps(to_);
+    // Long repeats of one row are cheaper still as copies.
+    const bool repeats = !forward() && !routes_ &&
+                         geometry_.input_plane() > tuning::kMostDirectTaps * geometry_.output_plane();
+    return rows <= tuning::kMostDirectTaps && whole_taps <= tuning::kMostDirectTaps && !repeats &&
+           whole_taps * pixels <= pass_taps;
+  }
+
+  void make_direct() {
+    plan_.is_direct = true;
+    plan_.pass_count = kAxes;
+    for (int a = 0; a < kAxes; ++a) plan_.passes[a] = {.axis = a};
+  }
+
   Method method_for(int a, bool slides) const {
-    if (a != kWidth || geometry_.inner > 1) return Method::kAcross;
+    if (a != kWidth || !has_few_channels()) return Method::kAcross;
     const Axis<int64_t>& axis = geometry_.axes[a];
+    if (geometry_.inner > 1) {
+      // At stride 1 a whole row is one run, which fills its vectors as it is.
+      const bool joins = axis.is_regular() && axis.stride == 1 && !axis.codes_are_indices &&
+                         axis.kernel <= tuning::kMostShiftedTaps;
+      return joins || axis.output == 1 ? Method::kAcross : Method::kTurn;
+    }
     if (forward() && !slides && axis.dilation == 1 && shortest_window(axis) >= vectors_.lanes) {
       return Method::kReduce;
     }
@@ -93,11 +134,11 @@ class Planner {
       size[dim_of(a)] = sources_for(geometry_.axes[a], size[dim_of(a)]);
     }
     Cost cost{.elements = volume(size) + volume(plan_.tile)};
-    for (int i = 0; i < plan_.pass_count; ++i) {
+    for (int i = 0; i < plan_.pass_count && !plan_.is_direct; ++i) {
       const Pass& pass = plan_.passes[i];
       const int d = dim_of(pass.axis);
       if (pass.method == Method::kTurn) {
-        cost.scratch_bytes += (size[d] + plan_.tile[d]) * vectors_.lanes;
+        cost.scratch_bytes += (size[d] + plan_.tile[d]) * size[kInner] * vectors_.lanes;
       }
       size[d] = plan_.tile[d];
       if (i + 1 < plan_.pass_count) cost.scratch_bytes += volume(size);
@@ -130,7 +171,7 @@ class Planner {
   int64_t fewest_results(int a) const {
     const Shape& axis = geometry_.axes[a];
     const Pass& first = plan_.passes[0];
-    if (first.axis == a && !first.slides) return 1;
+    if (plan_.is_direct || (first.axis == a && !first.slides)) return 1;
     const int64_t times = first.axis == a ? 1 : tuning::kRowsPerSharedRow;
     const int64_t extent = std::min(axis.extent(), axis.input);
     if (!forward()) return axis.overlaps() ? times * extent : extent;
@@ -163,6 +204,10 @@ class Planner {
     shrink(dim_of(kWidth), std::max(fewest_results(kWidth), ceil_div(tuning::kShortestRun, run)),
            geometry_.inner == 1 && run < vectors_.lanes ? vectors_.lanes : 1, small);
 
+    if (plan_.is_direct) {
+      count_tiles();  // every tile must keep a whole block of channels
+      return;
+    }
     shrink(kInner, 1, tuning::kChannelGroup, [&](Cost cost) {
       return cost.scratch_bytes <= tuning::kMostScratchBytes &&
              (cost.elements <= tuning::kTileElements || is_balanced(count_tiles(), threads));
@@ -194,11 +239,14 @@ Plan make_plan(const Problem& problem, VectorShape vectors, int threads) {
 }
 
 bool routes_in_passes(const Problem& problem) {
-  return problem.winner_format == Winners::kOffset8 &&
-         !problem.geometry.any_axis([](const Shape& axis) {
-           return !axis.is_regular() || axis.kernel > tuning::kMostRoutedTaps ||
-                  axis.may_have_empty_windows();
-         });
+  const Geometry<int64_t>& geometry = problem.geometry;
+  // An adaptive axis has steady codes for up to two readers, and is worth it only with channels.
+  const bool takes_adaptive = geometry.inner >= tuning::kFewestRoutedChannels;
+  return problem.winner_format == Winners::kOffset8 && !geometry.any_axis([&](const Shape& axis) {
+    if (axis.kind == AxisKind::kAdaptive) return !takes_adaptive || axis.output > axis.input;
+    return !axis.is_regular() || axis.kernel > tuning::kMostRoutedTaps ||
+           axis.may_have_empty_windows();
+  });
 }
 
 bool finds_winners_in_passes(const Problem& problem) {

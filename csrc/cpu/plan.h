@@ -4,11 +4,12 @@
 #include <cstdint>
 
 #include "cpu/box.h"
+#include "cpu/tuning.h"
 #include "window/problem.h"
 
 namespace fastpool::cpu {
 
-// How a pass fills its vectors. All but the first are for an axis whose elements are consecutive.
+// How a pass fills its vectors. All but the first are for a width with few channels or none.
 enum class Method : uint8_t {
   kAcross,  // with the elements at one place on the axis: channels, or the columns of a row
   kAlong,   // with neighbouring results, from shifted loads
@@ -21,6 +22,7 @@ struct Pass {
   int axis = kWidth;
   Method method = Method::kAcross;
   bool slides = false;  // overlapping windows share their partial results
+  bool fans = false;    // see Run
 };
 
 // The vectors that a job computes with.
@@ -28,11 +30,17 @@ struct VectorShape {
   int lanes = 1;
   int lane_bytes = 1;
   bool has_code = false;
+
+  constexpr int block_lanes() const {
+    return std::min(tuning::kBlockVectors * lanes, tuning::kMostBlockBytes / lane_bytes);
+  }
 };
 
 struct Plan {
   PerAxis<Pass> passes;
   int pass_count = 0;
+  // Takes all the axes at once, and the passes serve only to make their tables.
+  bool is_direct = false;
   Box source, result;
   Extent tile{};   // in results
   Extent tiles{};  // along each dimension

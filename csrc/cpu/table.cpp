@@ -9,7 +9,9 @@ namespace fastpool::cpu {
 namespace {
 
 bool extend(Run& run, const Run& next) {
-  if (run.taps != next.taps) return false;
+  if (run.taps != next.taps || run.code_step != next.code_step || run.fans != next.fans) {
+    return false;
+  }
   if (run.length == 1) {
     run.advance = next.first - run.first;
     run.code_advance = next.code - run.code;
@@ -23,7 +25,7 @@ bool extend(Run& run, const Run& next) {
 
 // The last result after `x` that is sure to continue a run in which `x` and the one before it are.
 int64_t end_of_steady(const Axis<int64_t>& axis, Direction to, const Run& run, int64_t x) {
-  if (!axis.is_regular() || run.length < 2) return x;
+  if (!axis.is_regular() || run.length < 2 || run.fans) return x;
   if (to == Direction::kForward) {
     return run.taps == axis.kernel ? (axis.input + axis.before - axis.extent()) / axis.stride : x;
   }
@@ -33,17 +35,27 @@ int64_t end_of_steady(const Axis<int64_t>& axis, Direction to, const Run& run, i
   return axis.start(axis.readers(x).first) + axis.kernel - 1;
 }
 
-void fill_runs(Table& table, const Axis<int64_t>& axis, Direction to, bool joins, bool has_code) {
+void fill_runs(Table& table, const Axis<int64_t>& axis, Direction to, const Pass& pass,
+               bool has_code) {
   table.runs.clear();
   const int64_t end = table.results.first + table.results.count;
+  int64_t most_taps = 0;
   for (int64_t x = table.results.first; x < end; ++x) {
     const Span<int64_t> span = axis.span(to, x);
     Run next{.taps = span.count};
-    if (span.count > 0) {
-      next.first = span.first - table.sources.first;
-      if (has_code) next.code = axis.code(to, x, span.first);
+    most_taps = std::max(most_taps, span.count);
+    if (span.count > 0) next.first = span.first - table.sources.first;
+    if (span.count > 0 && has_code) {
+      next.code = axis.code(to, x, span.first);
+      next.code_step = axis.is_regular() || to == Direction::kForward || span.count == 1
+                           ? table.code_step
+                           : axis.code(to, x, span.first + 1) - next.code;
     }
-    if (!joins || table.runs.empty() || !extend(table.runs.back(), next)) {
+    // The first tap of a window, whose second is in this tile too.
+    next.fans = pass.fans && span.count == axis.kernel - 1 && x + 1 < end &&
+                axis.start(span.first + span.count - 1) == x;
+    x += next.fans ? 1 : 0;
+    if (pass.slides || table.runs.empty() || !extend(table.runs.back(), next)) {
       table.runs.push_back(next);
       continue;
     }
@@ -52,6 +64,8 @@ void fill_runs(Table& table, const Axis<int64_t>& axis, Direction to, bool joins
     run.length += last - x;
     x = last;
   }
+  table.has_short_runs = !pass.fans && most_taps <= tuning::kBranches &&
+                         std::ssize(table.runs) * tuning::kShortRun > table.results.count;
 }
 
 Phase phase_at(const Table& table, const Axis<int64_t>& axis, Direction to, int64_t x) {
@@ -167,7 +181,7 @@ void fill_table(Table& table, const Axis<int64_t>& axis, Direction to, const Pas
   if (pass.method == Method::kAlong) {
     fill_shifts(table, axis, to, vectors);
   } else {
-    fill_runs(table, axis, to, /*joins=*/!pass.slides, vectors.has_code);
+    fill_runs(table, axis, to, pass, vectors.has_code);
   }
 }
 

@@ -17,6 +17,9 @@ struct Run {
   int64_t advance = 0;  // of `first`, from result to result
   int64_t code = 0;     // of the first tap
   int64_t code_advance = 0;
+  int64_t code_step = 0;  // from tap to tap
+  // Backward at stride 2: each result is followed by one that reads its last tap alone.
+  bool fans = false;
 };
 
 // The taps of every result, or at stride 2 backward of every other one, ignoring the row's ends.
@@ -48,6 +51,7 @@ struct Table {
   int64_t code_range = 1;
   int64_t most_taps = 0;
   std::vector<Run> runs;  // all of length 1 for a pass that slides
+  bool has_short_runs = false;
   Shifts shifts;
   // This axis's factor in the divisor of each of the tile's windows, in the type of a lane.
   std::vector<std::byte> counts;

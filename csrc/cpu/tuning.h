@@ -36,6 +36,7 @@ constexpr int64_t kMostShiftedTaps = 11;
 constexpr int64_t kLongestShift = 64;
 // A max backward in vectors pays for every tap; a scalar scatter only for every window.
 constexpr int64_t kMostRoutedTaps = 5;
+constexpr int64_t kFewestRoutedChannels = 32;
 // Transposing a vector's worth of rows pays once this many of them are real.
 constexpr int64_t kFewestTurnedRows = 2;
 
@@ -44,7 +45,18 @@ constexpr int64_t kFewestTurnedRows = 2;
 constexpr int64_t kBranches = 16;
 // The columns of one such tree, so that its levels stay in cache.
 constexpr int64_t kTreeColumns = 1024;
-// Independent vectors that hide the latency of one step and share a loop's overhead.
-constexpr int kVectorsInFlight = 4;
+// Independent vectors that hide the latency of one step and share a loop's overhead. Wide vectors
+// take fewer, so that the usual 64 channels still fill a block.
+constexpr int kBlockVectors = 4;
+constexpr int kMostBlockBytes = 128;
+
+// Storing a partial result and loading it again costs about as much as this many taps.
+constexpr int64_t kTapsPerStore = 4;
+// Whole windows are running sums, whose error grows with their length.
+constexpr int64_t kMostDirectTaps = 32;
+// Below this many results, a run's own call costs more than its specialised loop saves.
+constexpr int64_t kShortRun = 12;
+// Copying a finished result beats computing it again once a run has this many elements.
+constexpr int64_t kFewestRepeated = 256;
 
 }  // namespace fastpool::cpu::tuning

@@ -52,6 +52,12 @@ struct AxisShape {
   // Only a dilation can step over the whole input.
   bool may_have_empty_windows() const { return dilation > input; }
 
+  // A bound on the sources of one result.
+  Index most_taps(Direction to) const {
+    if (to == Direction::kForward) return std::min(kernel, input);
+    return std::min(kind == AxisKind::kAdaptive ? output / input + 2 : ceil_div(extent(), stride), output);
+  }
+
   FASTPOOL_INLINE Index sources(Direction to) const {
     return to == Direction::kForward ? input : output;
   }

@@ -17,8 +17,6 @@
 // Arrays stay in registers only where every loop over them is unrolled.
 #ifdef __CUDA_ARCH__
 #define FASTPOOL_UNROLL _Pragma("unroll")
-#elif defined(CPU_CAPABILITY)
-#define FASTPOOL_UNROLL _Pragma("GCC unroll 16")
 #else
 #define FASTPOOL_UNROLL
 #endif

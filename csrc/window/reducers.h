@@ -9,6 +9,8 @@
 // `next` is an element, or the result of an earlier pass over another axis.
 #pragma once
 
+#include <type_traits>
+
 #include "window/portability.h"
 
 namespace fastpool {
@@ -83,7 +85,9 @@ struct ArgMax {
   template <class AnyTap>
   FASTPOOL_INLINE void take(const ArgMax& next, const AnyTap& tap) {
     const auto wins = L::beats(next.value, value);
-    value = L::select(wins, next.value, value);
+    // For integers, a maximum is cheaper than a selection and need not wait for `wins`.
+    value = std::is_integral_v<typename L::Scalar> ? L::larger(value, next.value)
+                                                   : L::select(wins, next.value, value);
     code = L::select_code(wins, L::add_codes(next.code, tap.code), code);
   }
   FASTPOOL_INLINE void merge(const ArgMax& other) {

@@ -20,10 +20,10 @@ struct Rows {
 
 // Gradients that go on to another pass are matched to a range of codes, the last ones to one code.
 template <class Sink>
-FASTPOOL_INLINE auto row_tap(const Rows& rows, int64_t row) {
+FASTPOOL_INLINE auto row_tap(const Rows& rows, int64_t row, int64_t further = 0) {
   using State = typename Sink::State;
   using L = typename State::Lanes;
-  const int64_t code = rows.code + row * rows.code_step;
+  const int64_t code = rows.code + row * rows.code_step + further;
   if constexpr (kRoutes<State> && Sink::kIsScratch) {
     return OuterTap<typename L::Code>{L::code(code), L::code(rows.code_range)};
   } else {
@@ -37,55 +37,103 @@ FASTPOOL_INLINE void fold_vectors(const Source& source, const Sink& sink, const 
                                   int64_t column, int64_t result_at, int64_t width) {
   using State = typename Sink::State;
   constexpr int64_t kCount = kLanes<State>;
-  std::array<State, kVectors> states;
+  State states[kVectors];
   int64_t at = rows.at + column;
-  FASTPOOL_UNROLL
-  for (int v = 0; v < kVectors; ++v) {
+  unrolled<kVectors>([&](int v) FASTPOOL_INLINE_LAMBDA {
     states[v] = State::from(source.load(at + v * kCount), row_tap<Sink>(rows, 0));
-  }
+  });
   for (int64_t row = 1; row < rows.count; ++row) {
     at += rows.step;
     const auto row_code = row_tap<Sink>(rows, row);
-    FASTPOOL_UNROLL
-    for (int v = 0; v < kVectors; ++v) states[v].take(source.load(at + v * kCount), row_code);
+    unrolled<kVectors>([&](int v) FASTPOOL_INLINE_LAMBDA {
+      states[v].take(source.load(at + v * kCount), row_code);
+    });
   }
-  FASTPOOL_UNROLL
-  for (int v = 0; v < kVectors; ++v) {
+  unrolled<kVectors>([&](int v) FASTPOOL_INLINE_LAMBDA {
     sink.store(result_at + column + v * kCount, states[v], kVectors > 1 ? kCount : width);
-  }
+  });
 }
 
 constexpr int kAnyTaps = -1;
 
-template <int kTaps, class Source, class Sink>
-FASTPOOL_INLINE void fold_rows(const Source& source, const Sink& sink, Rows rows, int64_t result_at,
-                               int64_t width) {
+// Several results, each `step` after the one before, whose rows move on steadily.
+struct Results {
+  int64_t at = 0;
+  int64_t width = 0;
+  int64_t count = 1;
+  int64_t step = 0;
+  int64_t advance = 0;
+  int64_t code_advance = 0;
+};
+
+// With `kFans`, each result is followed by one that reads its last row alone.
+template <int kTaps, bool kFans, class Source, class Sink>
+FASTPOOL_INLINE void fold_vector(const Source& source, const Sink& sink, const Rows& rows,
+                                 const Results& results, int64_t column, int64_t count) {
+  using State = typename Sink::State;
+  if constexpr (kTaps == kAnyTaps) {
+    fold_vectors<1>(source, sink, rows, column, results.at, count);
+  } else if constexpr (kTaps == 0) {
+    sink.store(results.at + column, State::none(), count);
+  } else {
+    State last = source.load(rows.at + column);
+    State state = State::from(last, row_tap<Sink>(rows, 0));
+    unrolled<kTaps - 1>([&](int i) FASTPOOL_INLINE_LAMBDA {
+      last = source.load(rows.at + column + (i + 1) * rows.step);
+      state.take(last, row_tap<Sink>(rows, i + 1));
+    });
+    sink.store(results.at + column, state, count);
+    if constexpr (kFans) {
+      const auto next_tap = row_tap<Sink>(rows, kTaps - 1, rows.code_range);
+      sink.store(results.at + results.step + column, State::from(last, next_tap), count);
+    }
+  }
+}
+
+// Small enough for its loops to keep everything in registers, so never inlined.
+template <int kTaps, bool kFans = false, class Source, class Sink>
+[[gnu::noinline]] void fold_rows(const Source& shared_source, const Sink& shared_sink,
+                                 const Rows& first_rows, const Results& all_results) {
   using State = typename Sink::State;
   constexpr int64_t kCount = kLanes<State>;
-  int64_t column = 0;
-  if constexpr (kTaps == kAnyTaps) {
-    constexpr int kVectors = tuning::kVectorsInFlight;
-    for (; column + kVectors * kCount <= width; column += kVectors * kCount) {
-      fold_vectors<kVectors>(source, sink, rows, column, result_at, width);
-    }
-  } else {
-    rows.count = kTaps;
-  }
-  const auto fold = [&](int64_t at, int64_t count) FASTPOOL_INLINE_LAMBDA {
-    if constexpr (kTaps == 0) {
-      sink.store(result_at + at, State::none(), count);
-    } else {
-      fold_vectors<1>(source, sink, rows, at, result_at, count);
+  constexpr int64_t kBlock = kBlockVectors<State> * kCount;
+  const Source source = shared_source;
+  const Sink sink = shared_sink;
+  Rows rows = first_rows;
+  Results results = all_results;
+  const auto for_each_result = [&](auto fold) FASTPOOL_INLINE_LAMBDA {
+    for (; results.count > 0; --results.count) {
+      fold();
+      rows.at += results.advance;
+      rows.code += results.code_advance;
+      results.at += (kFans ? 2 : 1) * results.step;
     }
   };
-  for (; column + kCount <= width; column += kCount) fold(column, kCount);
-  if (column < width) fold(std::max<int64_t>(width - kCount, 0), width);
+  if (results.width <= kCount) {
+    return for_each_result([&]() FASTPOOL_INLINE_LAMBDA {
+      fold_vector<kTaps, kFans>(source, sink, rows, results, 0, results.width);
+    });
+  }
+  const int64_t last = results.width - kCount;
+  for_each_result([&]() FASTPOOL_INLINE_LAMBDA {
+    int64_t column = 0;
+    if constexpr (kTaps == kAnyTaps) {
+      for (; column + kBlock <= results.width; column += kBlock) {
+        fold_vectors<kBlockVectors<State>>(source, sink, rows, column, results.at, kCount);
+      }
+      if (column == results.width) return;
+    }
+    for (; column < last; column += kCount) {
+      fold_vector<kTaps, kFans>(source, sink, rows, results, column, kCount);
+    }
+    fold_vector<kTaps, kFans>(source, sink, rows, results, last, kCount);
+  });
 }
 
 template <class Source, class Sink>
-[[gnu::noinline]] void fold_few_rows(Source source, Sink sink, Rows rows, int64_t result_at,
-                                     int64_t width) {
-  fold_rows<kAnyTaps>(source, sink, rows, result_at, width);
+void fold_few_rows(const Source& source, const Sink& sink, const Rows& rows, int64_t result_at,
+                   int64_t width) {
+  fold_rows<kAnyTaps>(source, sink, rows, {.at = result_at, .width = width});
 }
 
 // Folds many rows as a tree, whose shape depends on their number alone. `levels` has room for
@@ -145,48 +193,87 @@ template <class Source, class Sink>
 }
 
 template <class Source, class Sink>
-[[gnu::noinline]] void across(const Source source, const Sink sink, const Table& table,
-                              const Lines lines, Buffer<typename Sink::State>& buffer) {
+void fold_run(const Source& source, const Sink& sink, Rows& rows, Results& results, bool fans,
+              Buffer<typename Sink::State>& buffer) {
   using State = typename Sink::State;
-  const bool rows_touch = lines.source.step == lines.width && lines.result.step == lines.width;
-  Rows rows{.step = table.step * lines.source.step,
-            .code_step = table.code_step,
-            .code_range = table.code_range};
+  // Fans are for backward passes, which find no extremes.
+  if constexpr (kAdds<State>) {
+    if (fans && rows.count == 1) return fold_rows<1, true>(source, sink, rows, results);
+    if (fans) return fold_rows<2, true>(source, sink, rows, results);
+  }
+  if (rows.count == 2) return fold_rows<2>(source, sink, rows, results);
+  if (rows.count == 3) return fold_rows<3>(source, sink, rows, results);
+  if (rows.count == 0) return fold_rows<0>(source, sink, rows, results);
+  if (kRoutes<State> || rows.count <= tuning::kBranches) {
+    return fold_rows<kAnyTaps>(source, sink, rows, results);
+  }
+  if constexpr (!kRoutes<State>) {
+    for (int64_t i = 0; i < results.count; ++i) {
+      fold_many_rows(source, sink, rows, results.at + i * results.step, results.width, buffer);
+      rows.at += results.advance;
+      rows.code += results.code_advance;
+    }
+  }
+}
+
+// Irregular windows make many short runs. With one vector for each result, a call for each run
+// would cost more than its taps.
+template <class Source, class Sink>
+[[gnu::noinline]] void fold_short_runs(const Source source, const Sink sink, const Table& table,
+                                       const Lines lines) {
+  using State = typename Sink::State;
+  Rows rows{.step = table.step * lines.source.step, .code_range = table.code_range};
   for (int64_t line = 0; line < lines.count; ++line) {
+    const int64_t source_at = lines.source.at + line * lines.source.pitch;
     int64_t result_at = lines.result.at + line * lines.result.pitch;
-    for (const Run run : table.runs) {
-      rows.at = lines.source.at + line * lines.source.pitch + run.first * lines.source.step;
+    for (const Run& run : table.runs) {
+      rows.at = source_at + run.first * lines.source.step;
       rows.count = run.taps;
       rows.code = run.code;
-      // At stride 1, the rows of a whole run are one long row.
-      const bool joined = rows_touch && run.advance == 1 && run.code_advance == 0;
-      const int64_t width = joined ? run.length * lines.width : lines.width;
-      const auto for_each_result = [&](auto fold) FASTPOOL_INLINE_LAMBDA {
-        for (int64_t i = 0; i < (joined ? 1 : run.length); ++i) {
-          fold(result_at + i * lines.result.step);
-          rows.at += run.advance * lines.source.step;
-          rows.code += run.code_advance;
+      rows.code_step = run.code_step;
+      for (int64_t left = run.length; left > 0; --left, result_at += lines.result.step) {
+        if (rows.count == 0) {
+          sink.store(result_at, State::none(), lines.width);
+        } else {
+          fold_vectors<1>(source, sink, rows, 0, result_at, lines.width);
         }
-      };
-      const auto fold_run = [&]<int kTaps>() FASTPOOL_INLINE_LAMBDA {
-        for_each_result([&](int64_t at) FASTPOOL_INLINE_LAMBDA {
-          fold_rows<kTaps>(source, sink, rows, at, width);
-        });
-      };
-      if (run.taps == 2) {
-        fold_run.template operator()<2>();
-      } else if (run.taps == 3) {
-        fold_run.template operator()<3>();
-      } else if (run.taps == 1) {
-        fold_run.template operator()<1>();
-      } else if (run.taps == 0) {
-        fold_run.template operator()<0>();
-      } else if (kRoutes<State> || run.taps <= tuning::kBranches) {
-        fold_run.template operator()<kAnyTaps>();
-      } else if constexpr (!kRoutes<State>) {
-        for_each_result([&](int64_t at) { fold_many_rows(source, sink, rows, at, width, buffer); });
+        rows.at += run.advance * lines.source.step;
+        rows.code += run.code_advance;
       }
-      result_at += run.length * lines.result.step;
+    }
+  }
+}
+
+template <class Source, class Sink>
+[[gnu::noinline]] void across(const Source& source, const Sink& sink, const Table& table,
+                              const Lines& lines, Buffer<typename Sink::State>& buffer) {
+  using State = typename Sink::State;
+  if (table.has_short_runs && lines.width <= kLanes<State>) {
+    return fold_short_runs(source, sink, table, lines);
+  }
+  const bool rows_touch = lines.source.step == lines.width && lines.result.step == lines.width;
+  for (int64_t line = 0; line < lines.count; ++line) {
+    int64_t result_at = lines.result.at + line * lines.result.pitch;
+    for (const Run& run : table.runs) {
+      Rows rows{.at = lines.source.at + line * lines.source.pitch + run.first * lines.source.step,
+                .count = run.taps,
+                .step = table.step * lines.source.step,
+                .code = run.code,
+                .code_step = run.code_step,
+                .code_range = table.code_range};
+      // At stride 1, the rows of a whole run are one long row.
+      const bool joins = rows_touch && run.advance == 1 && run.code_advance == 0 && !run.fans;
+      const bool repeats = !State::kHasCode && run.advance == 0 && !run.fans &&
+                           run.length * lines.width >= tuning::kFewestRepeated;
+      Results results{.at = result_at,
+                      .width = joins ? run.length * lines.width : lines.width,
+                      .count = joins || repeats ? 1 : run.length,
+                      .step = lines.result.step,
+                      .advance = run.advance * lines.source.step,
+                      .code_advance = run.code_advance};
+      fold_run(source, sink, rows, results, run.fans, buffer);
+      if (repeats) sink.repeat(result_at, lines.width, lines.result.step, run.length);
+      result_at += (run.fans ? 2 : 1) * run.length * lines.result.step;
     }
   }
 }

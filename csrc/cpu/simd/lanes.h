@@ -38,7 +38,11 @@ struct VectorLanes {
     }
   }
   static FASTPOOL_INLINE Value sqrt(Value a) { return a.sqrt(); }
-  static FASTPOOL_INLINE Value pow(Value a, Value b) { return a.pow(b); }
+  static FASTPOOL_INLINE Value pow(Value a, Value b) {
+    const Value power = a.pow(b);
+    // Its NaN has every bit set, which `to_bfloat16` would round to zero.
+    return select(bits(power.isnan()), splat(std::numeric_limits<S>::quiet_NaN()), power);
+  }
 
   static FASTPOOL_INLINE Mask equal(Value a, Value b) { return bits(a == b); }
   static FASTPOOL_INLINE Mask beats(Value later, Value best) {
@@ -90,6 +94,9 @@ constexpr VectorShape kVectorShape{kLanes<State>, sizeof(typename State::Lanes::
 template <class State>
 constexpr bool kRoutes = State::kHasCode && !State::kMerges;
 
+template <class State>
+constexpr bool kAdds = kRoutes<State> || std::is_same_v<State, Sum<typename State::Lanes>>;
+
 // Applies one move between lanes to the values of some states, and to their codes.
 template <class Move, class State, class... Others>
 FASTPOOL_INLINE State move_lanes(Move move, const State& state, const Others&... others) {
@@ -104,7 +111,7 @@ FASTPOOL_INLINE State move_lanes(Move move, const State& state, const Others&...
 template <class State>
 FASTPOOL_INLINE State only(typename State::Lanes::Mask mask, State state) {
   using L = typename State::Lanes;
-  if constexpr (std::is_same_v<State, Sum<L>> || kRoutes<State>) {
+  if constexpr (kAdds<State>) {
     state.value = L::keep(mask, state.value);
   } else {
     state.value = L::select(mask, state.value, L::lowest());
@@ -117,24 +124,21 @@ FASTPOOL_INLINE Tap<typename State::Lanes::Code> tap(int64_t code) {
   return {State::Lanes::code(code)};
 }
 
+// Plain arrays: std::array's accessors hide the constant indices from GCC for too long.
 template <class State>
-using StateSquare = std::array<State, kLanes<State>>;
+using StateSquare = State[kLanes<State>];
 
-template <auto kMember, class T, class State>
-FASTPOOL_INLINE void transpose_member(StateSquare<State>& states) {
-  Square<T> rows;
-  FASTPOOL_UNROLL
-  for (int row = 0; row < kLanes<State>; ++row) rows[row] = states[row].*kMember;
-  transpose<T>(rows);
-  FASTPOOL_UNROLL
-  for (int row = 0; row < kLanes<State>; ++row) states[row].*kMember = rows[row];
-}
+// The vectors that a kernel works on side by side.
+template <class State>
+constexpr int kBlockVectors = kVectorShape<State>.block_lanes() / kLanes<State>;
 
 template <class State, bool kWithCodes = State::kHasCode>
 FASTPOOL_INLINE void transpose_states(StateSquare<State>& states) {
   using L = typename State::Lanes;
-  transpose_member<&State::value, typename L::Scalar, State>(states);
-  if constexpr (kWithCodes) transpose_member<&State::code, typename L::Bits, State>(states);
+  transpose<typename L::Scalar>([&](int row) FASTPOOL_INLINE_LAMBDA -> auto& { return states[row].value; });
+  if constexpr (kWithCodes) {
+    transpose<typename L::Bits>([&](int row) FASTPOOL_INLINE_LAMBDA -> auto& { return states[row].code; });
+  }
 }
 
 }  // namespace fastpool::cpu::CPU_CAPABILITY

@@ -1,7 +1,8 @@
 // Where passes load and store vectors: tensors, with their conversions, and scratch memory.
 //
 // A source has `State load(at)`. A sink has `store(at, state, count)`, which must write `count`
-// lanes and may write them all if `at <= spill_limit`.
+// lanes and may write them all if `at <= spill_limit`, and, for states with no code, `fill`
+// and `repeat`.
 #pragma once
 
 #include <cstring>
@@ -26,12 +27,11 @@ FASTPOOL_INLINE Vectorized<S> load_as(const T* from) {
     constexpr size_t kBytes = kLanesOf<S> * sizeof(T);
     using Word = Signed<std::min(kBytes, sizeof(int64_t))>;
     Native<Word> words{};
-    FASTPOOL_UNROLL
-    for (size_t i = 0; i < kBytes / sizeof(Word); ++i) {
+    unrolled<kBytes / sizeof(Word)>([&](int i) FASTPOOL_INLINE_LAMBDA {
       Word word;
       std::memcpy(&word, from + i * sizeof(Word) / sizeof(T), sizeof(Word));
       words[i] = word;
-    }
+    });
     return convert<S>(std::bit_cast<Vectorized<T>>(words));
   }
 }
@@ -50,30 +50,82 @@ template <class Packed>
   std::memcpy(to, &packed, bytes);
 }
 
-// Stores one `T` for each lane: for all of them, or for the first `count`.
+// Rounds to nearest even, in half the instructions of at::vec's conversion. That needs the low half
+// of a NaN to be zero, as it is in any sum or product of bfloat16 values.
+FASTPOOL_INLINE Vectorized<float> to_bfloat16(Vectorized<float> lanes) {
+  const auto bits = std::bit_cast<Native<uint32_t>>(lanes);
+  return narrow<int16_t, 1>(std::bit_cast<Vectorized<float>>(bits + 0x7FFF + ((bits >> 16) & 1)));
+}
+
+// One `T` for each lane, at the start of a vector.
+template <class T, class S>
+FASTPOOL_INLINE auto pack_as(Vectorized<S> lanes) {
+  if constexpr (sizeof(S) == sizeof(T)) {
+    return lanes;
+  } else if constexpr (std::is_same_v<T, c10::BFloat16>) {
+    return to_bfloat16(lanes);
+  } else if constexpr (kIsHalf<T>) {
+    return Vectorized<T>(convert<T>(lanes));
+  } else {
+    return narrow<T>(lanes);
+  }
+}
+
+// Stores `kCount` packed elements, or only the first `count`.
+template <int kCount, class T, class Packed>
+FASTPOOL_INLINE void store_packed(T* to, Packed packed, bool all, int64_t count) {
+  if (!all) [[unlikely]] {
+    return store_some(to, packed, count * sizeof(T));
+  }
+  using Stored [[gnu::vector_size(kCount * sizeof(T)), gnu::aligned(1), gnu::may_alias]] = uint8_t;
+  const auto bytes = std::bit_cast<Native<uint8_t>>(packed);
+  *reinterpret_cast<Stored*>(to) = *reinterpret_cast<const Stored*>(&bytes);
+}
+
 template <class T, class S>
 FASTPOOL_INLINE void store_as(T* to, Vectorized<S> lanes, bool all, int64_t count) {
-  const auto packed = [&]() FASTPOOL_INLINE_LAMBDA {
-    if constexpr (sizeof(S) == sizeof(T)) {
-      return lanes;
-    } else if constexpr (kIsHalf<T>) {
-      return Vectorized<T>(convert<T>(lanes));
-    } else if constexpr (sizeof(T) < sizeof(S)) {
-      return narrow<T>(lanes);
-    } else {
-      return std::array{widen<0>(lanes), widen<1>(lanes)};
-    }
-  }();
-  if (!all) [[unlikely]] {
-    store_some(to, packed, count * sizeof(T));
-  } else if constexpr (sizeof(T) > sizeof(S)) {
-    packed[0].store(to);
-    packed[1].store(to + kLanesOf<T>);
+  if constexpr (sizeof(T) <= sizeof(S)) {
+    store_packed<kLanesOf<S>>(to, pack_as<T>(lanes), all, count);
   } else {
-    using Stored [[gnu::vector_size(kLanesOf<S> * sizeof(T)), gnu::aligned(1), gnu::may_alias]] =
-        uint8_t;
-    const auto bytes = std::bit_cast<Native<uint8_t>>(packed);
-    *reinterpret_cast<Stored*>(to) = *reinterpret_cast<const Stored*>(&bytes);
+    constexpr int64_t kHalf = kLanesOf<T>;
+    static_assert(2 * kHalf == kLanesOf<S>);
+    store_packed<kHalf>(to, widen<0>(lanes), all, std::min(count, kHalf));
+    store_packed<kHalf>(to + kHalf, widen<1>(lanes), all, std::max<int64_t>(count - kHalf, 0));
+  }
+}
+
+// Covers `width` elements with vectors, stepping the last one back so that it ends with them.
+// Only a width below one vector overhangs.
+template <int kCount, class Function>
+FASTPOOL_INLINE void for_each_vector(int64_t width, Function function) {
+  const int64_t last = std::max<int64_t>(width - kCount, 0);
+  for (int64_t at = 0;; at = std::min(at + kCount, last)) {
+    function(at);
+    if (at == last) break;
+  }
+}
+
+// Stores `count` copies of the first lane.
+template <class T, class S>
+FASTPOOL_INLINE void fill_as(T* to, Vectorized<S> lanes, bool all, int64_t count) {
+  const auto packed = broadcast_first<T>(pack_as<T>(lanes));
+  if (count < kLanesOf<S>) return store_packed<kLanesOf<S>>(to, packed, all, count);
+  const auto fill_by = [&]<int kCount>() FASTPOOL_INLINE_LAMBDA {
+    for (int64_t at = 0; at < count - kCount; at += kCount) store_packed<kCount>(to + at, packed, true, kCount);
+    store_packed<kCount>(to + count - kCount, packed, true, kCount);
+  };
+  count < kLanesOf<T> ? fill_by.template operator()<kLanesOf<S>>() : fill_by.template operator()<kLanesOf<T>>();
+}
+
+// Copies the row at `first` into the `copies - 1` rows after it.
+template <class T>
+void repeat_row(T* first, int64_t width, int64_t step, int64_t copies) {
+  // Rows that touch go in ever longer pieces, up to a length that stays in L1.
+  const int64_t most = step == width ? ceil_div<int64_t>(tuning::kScratchBytes / sizeof(T), width) : 1;
+  for (int64_t done = 1; done < copies;) {
+    const int64_t rows = std::min({done, most, copies - done});
+    std::memcpy(static_cast<void*>(first + done * step), first, rows * width * sizeof(T));
+    done += rows;
   }
 }
 
@@ -113,6 +165,14 @@ struct Scratch : Spill<kLanes<S>> {
     store_as(values + at, state.value, all, count);
     if constexpr (State::kHasCode) store_as(codes + at, state.code, all, count);
   }
+
+  FASTPOOL_INLINE void fill(int64_t at, const State& state, int64_t count) const {
+    fill_as(values + at, state.value, this->stores_all(at, count), count);
+  }
+
+  void repeat(int64_t at, int64_t width, int64_t step, int64_t copies) const {
+    repeat_row(values + at, width, step, copies);
+  }
 };
 
 template <class State>
@@ -142,16 +202,5 @@ class Buffer {
   std::unique_ptr<Slot[]> storage_;
   int64_t vectors_ = 0;
 };
-
-// Covers `width` elements with vectors, stepping the last one back so that it ends with them.
-// Only a width below one vector overhangs.
-template <int kCount, class Function>
-FASTPOOL_INLINE void for_each_vector(int64_t width, Function function) {
-  const int64_t last = std::max<int64_t>(width - kCount, 0);
-  for (int64_t at = 0;; at = std::min(at + kCount, last)) {
-    function(at);
-    if (at == last) break;
-  }
-}
 
 }  // namespace fastpool::cpu::CPU_CAPABILITY

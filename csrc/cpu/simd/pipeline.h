@@ -7,11 +7,13 @@
 #include <ATen/Parallel.h>
 
 #include "cpu/simd/along.h"
+#include "cpu/simd/direct.h"
 #include "cpu/simd/elementwise.h"
 #include "cpu/simd/reduce.h"
 #include "cpu/simd/spread.h"
-#include "cpu/tiles.h"
+#include "cpu/simd/tensor_io.h"
 #include "cpu/simd/turn.h"
+#include "cpu/tiles.h"
 
 namespace fastpool::cpu::CPU_CAPABILITY {
 
@@ -28,7 +30,7 @@ struct PlainJob {
   static constexpr bool kReadsTensor = true;
   static constexpr bool kWritesTensor =
       sizeof(typename State::Lanes::Scalar) < 8 &&
-      !(State::kHasCode && std::is_integral_v<typename State::Lanes::Scalar>);
+      !(State::kHasCode && std::is_same_v<typename State::Lanes::Scalar, int32_t>);
   bool opens() const { return false; }
   bool closes() const { return !kWritesTensor; }
 
@@ -49,6 +51,9 @@ struct PlainJob {
   }
 };
 
+template <class Codec>
+using CodecJob = PlainJob<TensorSource<Codec>, TensorSink<Codec>>;
+
 template <Direction kTo, class Job>
 class Pipeline {
   using State = typename Job::State;
@@ -65,26 +70,20 @@ class Pipeline {
       scratch = stages_[1].with_room(volume(from.size));
       if (volume(from.size) > 0) job_.open(tile, from, scratch);
     }
-    for (int i = 0; i < plan_.pass_count; ++i) {
+    const int steps = plan_.is_direct ? 1 : plan_.pass_count;
+    for (int i = 0; i < steps; ++i) {
       const Pass& pass = plan_.passes[i];
-      const int dim = dim_of(pass.axis);
-      const auto pass_to = [&](const Box& to, auto sink) {
+      const auto pass_to = [&](const Box& to, const auto& sink) {
         if (volume(to.size) == 0) return;
-        const Sweep sweep(from, to, dim);
-        if (!sweep.ascends()) sink.spill_limit = kNeverSpill;
-        const Table& table = tile.table(pass.axis);
         if constexpr (Job::kReadsTensor) {
-          if (from_tensor) return run_pass(pass, job_.source, sink, table, sweep);
+          if (from_tensor) return run_pass(pass, tile, from, job_.source, to, sink);
         }
-        run_pass(pass, scratch, sink, table, sweep);
+        run_pass(pass, tile, from, scratch, to, sink);
       };
       if constexpr (Job::kWritesTensor) {
-        if (i + 1 == plan_.pass_count && !job_.closes()) {
-          return pass_to(tile.result(), sink_for(tile));
-        }
+        if (i + 1 == steps && !job_.closes()) return pass_to(tile.result(), sink_for(tile));
       }
-      Extent size = from.size;
-      size[dim] = tile.result().size[dim];
+      const Extent size = size_after(pass, tile, from);
       const Box to = Box::dense(size);
       const Scratch<State> next = stages_[i % 2].with_room(volume(size));
       pass_to(to, next);
@@ -96,16 +95,23 @@ class Pipeline {
   }
 
  private:
+  Extent size_after(const Pass& pass, const TileCursor& tile, const Box& from) const {
+    if (plan_.is_direct) return tile.result().size;
+    Extent size = from.size;
+    size[dim_of(pass.axis)] = tile.result().size[dim_of(pass.axis)];
+    return size;
+  }
+
   // Whether the first pass can read the tensor itself.
   bool stays_in_tensor(const TileCursor& tile) const {
     const Box& box = tile.source();
     if (volume(box.size) == 0) return false;
     if (box.at >= kMargin<State> && box.end() + kMargin<State> <= plan_.source.end()) return true;
+    if (plan_.is_direct) return true;
     const Pass& pass = plan_.passes[0];
     if (pass.method != Method::kAcross) return pass.method == Method::kReduce;
     const int dim = dim_of(pass.axis);
-    Extent size = box.size;
-    size[dim] = tile.result().size[dim];
+    const Extent size = size_after(pass, tile, box);
     const bool to_tensor = plan_.pass_count == 1 && !job_.closes();
     return Sweep(box, to_tensor ? tile.result() : Box::dense(size), dim).width() >= kLanes<State>;
   }
@@ -119,8 +125,12 @@ class Pipeline {
   }
 
   template <class Source, class Sink>
-  void run_pass(const Pass& pass, const Source& source, const Sink& sink, const Table& table,
-                const Sweep& sweep) {
+  void run_pass(const Pass& pass, const TileCursor& tile, const Box& from, const Source& source,
+                const Box& to, Sink sink) {
+    if (plan_.is_direct) return direct(source, sink, tile, from, to);
+    const Table& table = tile.table(pass.axis);
+    const Sweep sweep(from, to, dim_of(pass.axis));
+    if (!sweep.ascends()) sink.spill_limit = kNeverSpill;
     sweep.for_each([&](const Lines& lines) {
       if (pass.method == Method::kAcross) {
         across_or_slide(pass.slides, source, sink, table, lines, buffers_.folding);

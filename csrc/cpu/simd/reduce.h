@@ -60,19 +60,22 @@ template <class Source, class State = typename Source::State>
   return parts[0];
 }
 
-// Makes lane i the whole result of `square[i]`.
+// Makes lane i the whole result of `partials[i]`.
 template <class State>
-FASTPOOL_INLINE State finish_square(StateSquare<State> square) {
+FASTPOOL_INLINE State finish_square(const StateSquare<State>& partials) {
+  StateSquare<State> square;
+  unrolled<kLanes<State>>([&](int i) FASTPOOL_INLINE_LAMBDA {
+    square[i] = move_lanes([](auto lanes) { return lanes; }, partials[i]);
+  });
   transpose_states<State>(square);
-  FASTPOOL_UNROLL
-  for (int lane = 0; lane < kLanes<State>; ++lane) {
+  unrolled<kLanes<State>>([&](int lane) FASTPOOL_INLINE_LAMBDA {
     square[lane] = State::from(square[lane], tap<State>(lane));
-  }
+  });
   // Merges the upper half into the lower, again and again.
-  FASTPOOL_UNROLL
-  for (int lane = kLanes<State> - 1; lane > 0; --lane) {
-    square[lane - static_cast<int>(std::bit_floor(static_cast<unsigned>(lane)))].merge(square[lane]);
-  }
+  unrolled<kLanes<State> - 1>([&](int step) FASTPOOL_INLINE_LAMBDA {
+    const unsigned lane = kLanes<State> - 1 - step;
+    square[lane - (1U << (31 - __builtin_clz(lane)))].merge(square[lane]);
+  });
   return square[0];
 }
 
@@ -81,7 +84,7 @@ template <class Source, class Sink>
                               const Lines lines) {
   using State = typename Sink::State;
   StateSquare<State> square;
-  square.fill(State::none());
+  std::fill_n(square, kLanes<State>, State::none());
   int64_t filled = 0;
   int64_t result_at = lines.result.at;
   const auto flush = [&]() {
@@ -90,7 +93,7 @@ template <class Source, class Sink>
   };
   const bool results_touch = lines.result.pitch == table.results.count;
   for (int64_t line = 0; line < lines.count; ++line) {
-    for (const Run run : table.runs) {
+    for (const Run& run : table.runs) {
       for (int64_t i = 0; i < run.length; ++i) {
         const int64_t at = lines.source.at + line * lines.source.pitch + run.first + i * run.advance;
         const State state = run.taps <= kLongestStretch<State>

@@ -16,6 +16,15 @@ constexpr int kVectorBytes = sizeof(Vectorized<float>);
 template <class T>
 constexpr int kLanesOf = kVectorBytes / static_cast<int>(sizeof(T));
 
+// Calls `function(i)` for each i below `kCount`. Unlike an unrolled loop, this makes the indices
+// constant early enough for GCC to keep arrays of vectors in registers.
+template <int kCount, class Function>
+FASTPOOL_INLINE void unrolled(Function function) {
+  [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) FASTPOOL_INLINE_LAMBDA {
+    (function(kIndex), ...);
+  }(std::make_integer_sequence<int, kCount>{});
+}
+
 // The compiler's own vector, whose shuffles it turns into the best instructions that it has.
 template <class T>
 using Native [[gnu::vector_size(kVectorBytes)]] = T;
@@ -63,14 +72,15 @@ struct Picks {
   static constexpr int swap_groups(int lane) {
     return lane / kGroup % 2 * (kLanes - kGroup) + lane + kParity * kGroup;
   }
-  template <int kRatio>
-  static constexpr int narrow(int lane) {
-    return lane * kRatio % kLanes;
+  template <int kRatio, int kPart>
+  static constexpr int narrow_blocks(int lane) {
+    return lane / kBlock * kBlock + lane * kRatio % kBlock + kPart;
   }
+  static constexpr int join_blocks(int lane) { return lane * kBlock % kLanes; }
 };
 
-template <class T>
-FASTPOOL_INLINE Vectorized<T> broadcast_first(Vectorized<T> a) {
+template <class T, class Vector>
+FASTPOOL_INLINE Vector broadcast_first(Vector a) {
   return shuffle<T, Picks<T>::first>(a, a);
 }
 
@@ -91,10 +101,13 @@ FASTPOOL_INLINE Vectorized<T> zip(Vectorized<T> a, Vectorized<T> b) {
   return shuffle<T, Picks<T>::template zip<kHalf>>(a, b);
 }
 
-// Each lane cut down to a `To`, all at the start of the vector.
-template <class To, class T>
+// Piece `kPart` of each lane, a `To` wide, all at the start of the vector.
+template <class To, int kPart = 0, class T>
 FASTPOOL_INLINE Vectorized<T> narrow(Vectorized<T> a) {
-  return shuffle<To, Picks<To>::template narrow<sizeof(T) / sizeof(To)>>(a, a);
+  constexpr int kRatio = sizeof(T) / sizeof(To);
+  using Piece = Signed<kBlockBytes / kRatio>;
+  const Vectorized<T> pieces = shuffle<To, Picks<To>::template narrow_blocks<kRatio, kPart>>(a, a);
+  return shuffle<Piece, Picks<Piece>::join_blocks>(pieces, pieces);
 }
 
 // The first or the second half of the lanes in twice the width.
@@ -103,46 +116,29 @@ FASTPOOL_INLINE Vectorized<T> widen(Vectorized<T> a) {
   return zip<kHalf>(a, a < Vectorized<T>(0));
 }
 
-template <class T>
-using Square = std::array<Vectorized<T>, kLanesOf<T>>;
-
-template <class T, int kGroup = Picks<T>::kBlock>
-FASTPOOL_INLINE void transpose_blocks(Square<T>& rows) {
-  if constexpr (kGroup < kLanesOf<T>) {
-    FASTPOOL_UNROLL
-    for (int pair = 0; pair < kLanesOf<T> / 2; ++pair) {
-      const int row = pair / kGroup * 2 * kGroup + pair % kGroup;
-      const Vectorized<T> a = rows[row];
-      const Vectorized<T> b = rows[row + kGroup];
-      rows[row] = shuffle<T, Picks<T>::template swap_groups<kGroup, 0>>(a, b);
-      rows[row + kGroup] = shuffle<T, Picks<T>::template swap_groups<kGroup, 1>>(a, b);
-    }
-    transpose_blocks<T, 2 * kGroup>(rows);
-  }
+// The rounds of a transposition, on the rows `row(0)`, `row(1)` and so on. Each swaps one bit of a
+// row's number with one of a lane's.
+template <class T, int kDistance, auto kLow, auto kHigh, class Row>
+FASTPOOL_INLINE void exchange_rows(Row row) {
+  unrolled<kLanesOf<T> / 2>([&](int pair) FASTPOOL_INLINE_LAMBDA {
+    const int first = pair / kDistance * 2 * kDistance + pair % kDistance;
+    const Vectorized<T> a = row(first);
+    const Vectorized<T> b = row(first + kDistance);
+    row(first) = shuffle<T, kLow>(a, b);
+    row(first + kDistance) = shuffle<T, kHigh>(a, b);
+  });
 }
 
-// Transposes the square in each block, by as many perfect shuffles as its side has bits.
-template <class T, int kSide = Picks<T>::kBlock>
-FASTPOOL_INLINE void transpose_within_blocks(Square<T>& rows) {
-  if constexpr (kSide > 1) {
-    constexpr int kHalf = Picks<T>::kBlock / 2;
-    const Square<T> before = rows;
-    FASTPOOL_UNROLL
-    for (int pair = 0; pair < kLanesOf<T> / 2; ++pair) {
-      const int row = pair / kHalf * 2 * kHalf + pair % kHalf;
-      const Vectorized<T> a = before[row];
-      const Vectorized<T> b = before[row + kHalf];
-      rows[2 * pair] = shuffle<T, Picks<T>::template zip_blocks<0>>(a, b);
-      rows[2 * pair + 1] = shuffle<T, Picks<T>::template zip_blocks<1>>(a, b);
-    }
-    transpose_within_blocks<T, kSide / 2>(rows);
+template <class T, int kDistance = kLanesOf<T> / 2, class Row>
+FASTPOOL_INLINE void transpose(Row row) {
+  using P = Picks<T>;
+  if constexpr (kDistance >= P::kBlock) {
+    exchange_rows<T, kDistance, P::template swap_groups<kDistance, 0>,
+                  P::template swap_groups<kDistance, 1>>(row);
+  } else {
+    exchange_rows<T, kDistance, P::template zip_blocks<0>, P::template zip_blocks<1>>(row);
   }
-}
-
-template <class T>
-FASTPOOL_INLINE void transpose(Square<T>& rows) {
-  transpose_within_blocks<T>(rows);
-  transpose_blocks<T>(rows);
+  if constexpr (kDistance > 1) transpose<T, kDistance / 2>(row);
 }
 
 }  // namespace fastpool::cpu::CPU_CAPABILITY

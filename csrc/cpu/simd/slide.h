@@ -14,10 +14,7 @@ FASTPOOL_INLINE void slide_vectors(const Source& source, const Sink& sink, const
                                    const Scratch<typename Sink::State>& suffixes) {
   using State = typename Sink::State;
   constexpr int64_t kCount = kLanes<State>;
-  const auto each = [](auto function) FASTPOOL_INLINE_LAMBDA {
-    FASTPOOL_UNROLL
-    for (int v = 0; v < kVectors; ++v) function(v);
-  };
+  const auto each = [](auto function) FASTPOOL_INLINE_LAMBDA { unrolled<kVectors>(function); };
   // Partial results serve many windows, so their codes count from the start of the line.
   const int64_t code_step = table.code_step;
   const auto load = [&](int64_t place, int v) FASTPOOL_INLINE_LAMBDA {
@@ -45,14 +42,15 @@ FASTPOOL_INLINE void slide_vectors(const Source& source, const Sink& sink, const
     const auto suffix_at = [&](int64_t place, int v) FASTPOOL_INLINE_LAMBDA {
       return ((place - first) * kVectors + v) * kCount;
     };
-    std::array<State, kVectors> partial;
+    State partial[kVectors];
     each([&](int v) FASTPOOL_INLINE_LAMBDA {
       partial[v] = load(pivot - 1, v);
       suffixes.store(suffix_at(pivot - 1, v), partial[v], kCount);
     });
     for (int64_t place = pivot - 2; place >= first; --place) {
       each([&](int v) FASTPOOL_INLINE_LAMBDA {
-        const State later = std::exchange(partial[v], load(place, v));
+        const State later = partial[v];
+        partial[v] = load(place, v);
         partial[v].take(later, in_order);
         suffixes.store(suffix_at(place, v), partial[v], kCount);
       });
@@ -68,7 +66,7 @@ FASTPOOL_INLINE void slide_vectors(const Source& source, const Sink& sink, const
     if (!has_pivot()) continue;
     each([&](int v) FASTPOOL_INLINE_LAMBDA { partial[v] = load(pivot, v); });
     for (int64_t next = pivot + 1; has_pivot(); ++run, result_at += lines.result.step) {
-      const Run window = *run;
+      const Run& window = *run;
       for (; next < window.first + window.taps; ++next) {
         each([&](int v) FASTPOOL_INLINE_LAMBDA { partial[v].take(load(next, v), in_order); });
       }
@@ -86,7 +84,7 @@ template <class Source, class Sink>
                              const Lines lines, Buffer<typename Sink::State>& buffer) {
   using State = typename Sink::State;
   constexpr int64_t kCount = kLanes<State>;
-  constexpr int kVectors = tuning::kVectorsInFlight / (State::kHasCode ? 2 : 1);
+  constexpr int kVectors = kBlockVectors<State>;
   const auto suffixes =
       buffer.with_room(table.most_taps * std::min(lines.width + kCount, kVectors * kCount));
   for (int64_t line = 0; line < lines.count; ++line) {

@@ -13,16 +13,13 @@ template <class Source, class Sink>
   using State = typename Sink::State;
   for (int64_t line = 0; line < lines.count; ++line) {
     int64_t result_at = lines.result.at + line * lines.result.pitch;
-    for (const Run run : table.runs) {
+    for (const Run& run : table.runs) {
       const int64_t copies = run.advance == 0 ? run.length : 1;
       for (int64_t i = 0; i < run.length; i += copies, result_at += copies) {
         const int64_t at = lines.source.at + line * lines.source.pitch + run.first + i * run.advance;
         State state = State::none();
         for (int64_t reader = 0; reader < run.taps; ++reader) state.merge(source.load(at + reader));
-        state.value = broadcast_first(state.value);
-        for_each_vector<kLanes<State>>(copies, [&](int64_t column) FASTPOOL_INLINE_LAMBDA {
-          sink.store(result_at + column, state, copies);
-        });
+        sink.fill(result_at, state, copies);
       }
     }
   }

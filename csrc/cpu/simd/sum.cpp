@@ -3,7 +3,6 @@
 
 #include "cpu/simd/entry_points.h"
 #include "cpu/simd/pipeline.h"
-#include "cpu/simd/tensor_io.h"
 #include "window/lp.h"
 
 namespace fastpool::cpu::CPU_CAPABILITY {

@@ -67,14 +67,23 @@ class TensorSink : public Spill<kLanes<typename Codec::State>> {
     const bool all = this->stores_all(at, count);
     store_as(elements_ + at, codec_.encode(state.value), all, count);
     if constexpr (State::kHasCode && !kRoutes<State>) {
-      if (format_ == Winners::kOffset8) {
+      constexpr bool kHoldsIndices = sizeof(typename State::Lanes::Bits) >= sizeof(int32_t);
+      if (!kHoldsIndices || format_ == Winners::kOffset8) [[likely]] {
         store_as(static_cast<uint8_t*>(winners_) + at, state.code, all, count);
-      } else if (format_ == Winners::kIndex32) {
-        store_as(static_cast<int32_t*>(winners_) + at, state.code, all, count);
-      } else {
-        store_as(static_cast<int64_t*>(winners_) + at, state.code, all, count);
+      } else if constexpr (kHoldsIndices) {
+        format_ == Winners::kIndex32
+            ? store_as(static_cast<int32_t*>(winners_) + at, state.code, all, count)
+            : store_as(static_cast<int64_t*>(winners_) + at, state.code, all, count);
       }
     }
+  }
+
+  FASTPOOL_INLINE void fill(int64_t at, const State& state, int64_t count) const {
+    fill_as(elements_ + at, codec_.encode(state.value), this->stores_all(at, count), count);
+  }
+
+  void repeat(int64_t at, int64_t width, int64_t step, int64_t copies) const {
+    repeat_row(elements_ + at, width, step, copies);
   }
 
  private:

@@ -1,4 +1,4 @@
-// The pass for any windows along consecutive elements: it transposes a vector's worth of rows, so
+// The pass for any windows along rows with few channels or none: it transposes a vector's worth of rows, so
 // that each lane is one row, pools across them, and transposes the results back.
 #pragma once
 
@@ -22,17 +22,17 @@ template <class Source, class State = typename Source::State>
   constexpr int64_t kCount = kLanes<State>;
   // The elements of a tensor all have the code zero.
   constexpr bool kWithCodes = State::kHasCode && (Source::kIsScratch || kRoutes<State>);
+  int64_t starts[kCount];
+  for (int64_t row = 0; row < kCount; ++row) starts[row] = from.at + std::min(row, rows - 1) * from.pitch;
   for_each_vector<kCount>(length, [&](int64_t column) FASTPOOL_INLINE_LAMBDA {
     StateSquare<State> square;
-    int64_t at = from.at + column;
-    FASTPOOL_UNROLL
-    for (int row = 0; row < kCount; ++row) {
-      square[row] = source.load(at);
-      at += row + 1 < rows ? from.pitch : 0;
-    }
+    unrolled<kCount>([&](int row) FASTPOOL_INLINE_LAMBDA {
+      square[row] = source.load(column + starts[row]);
+    });
     transpose_states<State, kWithCodes>(square);
-    FASTPOOL_UNROLL
-    for (int i = 0; i < kCount; ++i) turned.store((column + i) * kCount, square[i], kCount);
+    unrolled<kCount>([&](int i) FASTPOOL_INLINE_LAMBDA {
+      turned.store((column + i) * kCount, square[i], kCount);
+    });
   });
 }
 
@@ -42,13 +42,11 @@ template <class Sink, class State = typename Sink::State>
   constexpr int64_t kCount = kLanes<State>;
   for_each_vector<kCount>(length, [&](int64_t column) FASTPOOL_INLINE_LAMBDA {
     StateSquare<State> square;
-    FASTPOOL_UNROLL
-    for (int i = 0; i < kCount; ++i) square[i] = turned.load((column + i) * kCount);
+    unrolled<kCount>([&](int i) FASTPOOL_INLINE_LAMBDA { square[i] = turned.load((column + i) * kCount); });
     transpose_states<State>(square);
-    FASTPOOL_UNROLL
-    for (int row = 0; row < kCount; ++row) {
+    unrolled<kCount>([&](int row) FASTPOOL_INLINE_LAMBDA {
       if (row < rows) sink.store(to.at + row * to.pitch + column, square[row], length);
-    }
+    });
   });
 }
 
@@ -61,14 +59,17 @@ template <class Source, class Sink>
 void turn(bool slides, const Source& source, const Sink& sink, const Table& table, Lines lines,
           TurnBuffers<typename Sink::State>& buffers) {
   constexpr int64_t kCount = kLanes<typename Sink::State>;
-  const auto sources = buffers.sources.with_room((table.sources.count + kCount) * kCount);
-  const auto results = buffers.results.with_room((table.results.count + kCount) * kCount);
-  const Lines turned{.width = kCount, .source = {.step = kCount}, .result = {.step = kCount}};
-  while (lines.count >= tuning::kFewestTurnedRows) {
+  const int64_t source_length = table.sources.count * lines.width;
+  const int64_t result_length = table.results.count * lines.width;
+  const auto sources = buffers.sources.with_room((source_length + kCount) * kCount);
+  const auto results = buffers.results.with_room((result_length + kCount) * kCount);
+  const int64_t width = lines.width * kCount;
+  const Lines turned{.width = width, .source = {.step = width}, .result = {.step = width}};
+  while (lines.count >= tuning::kFewestTurnedRows * lines.width) {
     const int64_t rows = std::min(lines.count, kCount);
-    turn_in(source, sources, lines.source, rows, table.sources.count);
+    turn_in(source, sources, lines.source, rows, source_length);
     across_or_slide(slides, sources, results, table, turned, buffers.folding);
-    turn_out(results, sink, lines.result, rows, table.results.count);
+    turn_out(results, sink, lines.result, rows, result_length);
     lines.count -= rows;
     lines.source.at += rows * lines.source.pitch;
     lines.result.at += rows * lines.result.pitch;

@@ -9,6 +9,7 @@ namespace fastpool::cpu::CPU_CAPABILITY {
 using at::vec::convert;
 using at::vec::load_to_float;
 using at::vec::maximum;
+using at::vec::minimum;
 using at::vec::Vectorized;
 }  // namespace fastpool::cpu::CPU_CAPABILITY
 
@@ -72,6 +73,9 @@ struct Vectorized {
   friend FASTPOOL_INLINE Vectorized maximum(Vectorized a, Vectorized b) {
     // A NaN in `b` is chosen by the comparison; one in `a` is made by the mask.
     return of(a.lanes > b.lanes ? a.lanes : b.lanes) | a.isnan();
+  }
+  friend FASTPOOL_INLINE Vectorized minimum(Vectorized a, Vectorized b) {
+    return of(a.lanes < b.lanes ? a.lanes : b.lanes) | a.isnan();
   }
 
  private:

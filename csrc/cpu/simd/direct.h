@@ -1,0 +1,109 @@
+// Small windows over many channels, taken whole: all the axes in one step, with no scratch memory.
+#pragma once
+
+#include "cpu/simd/memory.h"
+#include "cpu/tiles.h"
+
+namespace fastpool::cpu::CPU_CAPABILITY {
+
+// The rows of the source that one row of results reads, in scan order.
+struct SourceRows {
+  int64_t count = 0;
+  std::array<int64_t, tuning::kMostDirectTaps> at;
+  std::array<int64_t, tuning::kMostDirectTaps> code;
+};
+
+template <class Source, class Sink>
+[[gnu::noinline]] void direct_row(const Source& shared_source, const Sink& shared_sink,
+                                  const SourceRows& rows, const Table& columns, const Lines lines) {
+  using State = typename Sink::State;
+  static constexpr int kVectors = kBlockVectors<State>;
+  constexpr int64_t kCount = kLanes<State>;
+  const Source source = shared_source;
+  const Sink sink = shared_sink;
+  const int64_t row_count = rows.count;
+  const int64_t tap_step = columns.step * lines.source.step;
+  int64_t result_at = lines.result.at;
+  for (const Run& run : columns.runs) {
+    const int64_t taps = row_count == 0 ? 0 : run.taps;
+    int64_t pixel_at = run.first * lines.source.step;
+    int64_t pixel_code = run.code;
+    for (int64_t left = run.length; left > 0; --left) {
+      for_each_vector<kVectors * kCount>(lines.width, [&](int64_t channel) FASTPOOL_INLINE_LAMBDA {
+        State states[kVectors];
+        const auto each = [](auto function) FASTPOOL_INLINE_LAMBDA { unrolled<kVectors>(function); };
+        if (taps == 0) [[unlikely]] {
+          each([&](int v) FASTPOOL_INLINE_LAMBDA { states[v] = State::none(); });
+        } else {
+          int64_t at = rows.at[0] + pixel_at + channel;
+          int64_t code = rows.code[0] + pixel_code;
+          each([&](int v) FASTPOOL_INLINE_LAMBDA {
+            states[v] = State::from(source.load(at + v * kCount), tap<State>(code));
+          });
+          for (int64_t row = 0, column = 1;; column = 0) {
+            for (; column < taps; ++column) {
+              at += tap_step;
+              code += run.code_step;
+              each([&](int v) FASTPOOL_INLINE_LAMBDA {
+                states[v].take(source.load(at + v * kCount), tap<State>(code));
+              });
+            }
+            if (++row == row_count) break;
+            at = rows.at[row] + pixel_at + channel - tap_step;
+            code = rows.code[row] + pixel_code - run.code_step;
+          }
+        }
+        each([&](int v) FASTPOOL_INLINE_LAMBDA {
+          sink.store(result_at + channel + v * kCount, states[v], kCount);
+        });
+      });
+      pixel_at += run.advance * lines.source.step;
+      pixel_code += run.code_advance;
+      result_at += lines.result.step;
+    }
+  }
+}
+
+// Calls `function(result, run)` for each result, with a run that begins at it.
+template <class Function>
+void for_each_result(const Table& table, Function function) {
+  int64_t result = 0;
+  for (Run run : table.runs) {
+    for (; run.length > 0; --run.length, run.first += run.advance, run.code += run.code_advance) {
+      function(result++, run);
+    }
+  }
+}
+
+template <class Source, class Sink>
+void direct(const Source& source, const Sink& sink, const TileCursor& tile, const Box& from,
+            const Box& to) {
+  const Table& depth = tile.table(kDepth);
+  const Table& height = tile.table(kHeight);
+  const auto row_in = [](const Box& box, int64_t plane, int64_t slice, int64_t row) {
+    return box.at + plane * box.stride[kOuter] + slice * box.stride[dim_of(kDepth)] +
+           row * box.stride[dim_of(kHeight)];
+  };
+  Lines lines{.width = to.size[kInner],
+              .source = {.step = from.stride[dim_of(kWidth)]},
+              .result = {.step = to.stride[dim_of(kWidth)]}};
+  SourceRows rows;
+  for (int64_t plane = 0; plane < to.size[kOuter]; ++plane) {
+    for_each_result(depth, [&](int64_t slice, const Run& slices) {
+      for_each_result(height, [&](int64_t row, const Run& window) {
+        rows.count = 0;
+        for (int64_t d = 0; d < slices.taps; ++d) {
+          for (int64_t h = 0; h < window.taps; ++h, ++rows.count) {
+            rows.at[rows.count] =
+                row_in(from, plane, slices.first + d * depth.step, window.first + h * height.step);
+            rows.code[rows.count] = slices.code + d * slices.code_step + window.code + h * window.code_step;
+          }
+        }
+        lines.result.at = row_in(to, plane, slice, row);
+        direct_row(source, sink, rows, tile.table(kWidth), lines);
+      });
+    });
+  }
+}
+
+}  // namespace fastpool::cpu::CPU_CAPABILITY
