@@ -15,7 +15,8 @@ class Planner {
       : geometry_(problem.geometry),
         to_(problem.direction),
         vectors_(vectors),
-        routes_(vectors.has_code && !forward()) {}
+        routes_(vectors.has_code && !forward()),
+        load_cost_(problem.dtype == Dtype::kFloat16 || problem.dtype == Dtype::kBFloat16 ? tuning::kTapsPerHalfLoad : 1) {}
 
   Plan plan(int threads) {
     Extent sources{geometry_.outer, 1, 1, 1, geometry_.inner};
@@ -73,14 +74,14 @@ class Planner {
       const auto taps = static_cast<double>(axis.kernel * axis.output) / static_cast<double>(axis.results(to_));
       whole_taps *= taps;
       pixels *= static_cast<double>(axis.results(to_)) / static_cast<double>(axis.sources(to_));
-      pass_taps += pixels * (taps + (i > 0 ? tuning::kTapsPerStore : 0));
+      pass_taps += pixels * (i > 0 ? taps + tuning::kTapsPerStore : taps * load_cost_);
     }
     const int64_t rows = geometry_.axes[kDepth].most_taps(to_) * geometry_.axes[kHeight].most_taps(to_);
     // Long repeats of one row are cheaper still as copies.
     const bool repeats = !forward() && !routes_ &&
                          geometry_.input_plane() > tuning::kMostDirectTaps * geometry_.output_plane();
     return rows <= tuning::kMostDirectTaps && whole_taps <= tuning::kMostDirectTaps && !repeats &&
-           whole_taps * pixels <= pass_taps;
+           whole_taps * load_cost_ * pixels <= pass_taps;
   }
 
   void make_direct() {
@@ -229,6 +230,7 @@ class Planner {
   Direction to_;
   VectorShape vectors_;
   bool routes_;
+  double load_cost_;
   Plan plan_;
 };
 

@@ -185,18 +185,23 @@ void fill_table(Table& table, const Axis<int64_t>& axis, Direction to, const Pas
   }
 }
 
-void fill_counts(Table& table, const Axis<int64_t>& axis, const Problem& problem,
-                 VectorShape vectors) {
+void fill_counts(Table& table, int a, const Problem& problem, VectorShape vectors) {
   const Span<int64_t> windows =
       problem.direction == Direction::kForward ? table.results : table.sources;
+  const int64_t inner = problem.geometry.inner;
+  table.counts_each_channel = a == kWidth && inner < std::min<int64_t>(vectors.block_lanes(), tuning::kChannelGroup);
+  const int64_t copies = table.counts_each_channel ? inner : 1;
   for_any_type(problem.dtype, [&]<class T>() {
-    const int64_t padded = windows.count + vectors.lanes;
-    table.counts.resize(padded * sizeof(Wide<T>));
-    for (int64_t i = 0; i < padded; ++i) {
-      const auto count = static_cast<Wide<T>>(
-          i < windows.count ? problem.divisor.count(axis, windows.first + i) : 1);
-      std::memcpy(&table.counts[i * sizeof(count)], &count, sizeof(count));
+    table.counts.resize((windows.count * copies + vectors.lanes) * sizeof(Wide<T>));
+    std::byte* out = table.counts.data();
+    const auto append = [&](int64_t times, int64_t value) {
+      const auto count = static_cast<Wide<T>>(value);
+      for (; times > 0; --times, out += sizeof(count)) std::memcpy(out, &count, sizeof(count));
+    };
+    for (int64_t o = windows.first; o < windows.first + windows.count; ++o) {
+      append(copies, problem.divisor.count(problem.geometry.axes[a], o));
     }
+    append(vectors.lanes, 1);
   });
 }
 

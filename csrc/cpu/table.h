@@ -55,6 +55,8 @@ struct Table {
   Shifts shifts;
   // This axis's factor in the divisor of each of the tile's windows, in the type of a lane.
   std::vector<std::byte> counts;
+  // With few channels the width repeats each count for them, so that a row is one loop.
+  bool counts_each_channel = false;
 };
 
 // The sources that these results read.
@@ -63,7 +65,7 @@ Span<int64_t> sources_of(const Axis<int64_t>& axis, Direction to, Span<int64_t> 
 void fill_table(Table& table, const Axis<int64_t>& axis, Direction to, const Pass& pass,
                 VectorShape vectors);
 
-void fill_counts(Table& table, const Axis<int64_t>& axis, const Problem& problem,
+void fill_counts(Table& table, int a, const Problem& problem,
                  VectorShape vectors);
 
 }  // namespace fastpool::cpu

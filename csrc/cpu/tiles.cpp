@@ -34,7 +34,7 @@ const Table& TileCursor::table_for(int a) {
     const Pass& pass = plan_.passes[i];
     if (pass.axis == a) fill_table(table, axis, problem_.direction, pass, vectors_);
   }
-  if (!problem_.divisor.is_constant) fill_counts(table, axis, problem_, vectors_);
+  if (!problem_.divisor.is_constant) fill_counts(table, a, problem_, vectors_);
   return table;
 }
 

@@ -6,13 +6,13 @@
 
 namespace fastpool::cpu::tuning {
 
-// What a tile keeps between passes should stay in L1 beside the lines that stream through it.
-constexpr int64_t kScratchBytes = int64_t{16} << 10;
+// What a tile keeps between passes. Fitting L1 loses more to short loops than it wins.
+constexpr int64_t kScratchBytes = int64_t{64} << 10;
 // Beyond half of L2, short strided runs of channels are the smaller evil.
 constexpr int64_t kMostScratchBytes = int64_t{256} << 10;
 // Elements that a tile reads and writes: enough to hide its set-up, and few enough that one image
 // feeds many cores.
-constexpr int64_t kTileElements = int64_t{32} << 10;
+constexpr int64_t kTileElements = int64_t{64} << 10;
 // Waking a thread costs about as much as moving this many elements.
 constexpr int64_t kThreadElements = int64_t{24} << 10;
 // Neighbouring tiles both compute the rows that their windows share; this bounds that waste.
@@ -24,7 +24,11 @@ constexpr int64_t kChannelGroup = 64;
 // Unpooling has nothing else to share out at batch 1, so it goes down to one cache line of floats.
 constexpr int64_t kUnpoolChannels = 16;
 // A band that a scatter zeroes should still be in L1 when the gradients arrive.
-constexpr int64_t kScatterElements = int64_t{4} << 10;
+constexpr int64_t kScatterElements = int64_t{8} << 10;
+// Each band of one long window looks at all its winners, so it should be much larger than those.
+constexpr int64_t kMostScatterRows = 256;
+// Inputs for each output, from which a scatter touches little of what it zeroes.
+constexpr int64_t kSparseWinners = 8;
 // Tables that a thread keeps for each axis, so that the bands of every plane share them.
 constexpr int64_t kCachedTables = 64;
 
@@ -52,11 +56,15 @@ constexpr int kMostBlockBytes = 128;
 
 // Storing a partial result and loading it again costs about as much as this many taps.
 constexpr int64_t kTapsPerStore = 4;
+// A tap of half precision must be converted first.
+constexpr double kTapsPerHalfLoad = 1.5;
 // Whole windows are running sums, whose error grows with their length.
 constexpr int64_t kMostDirectTaps = 32;
 // Below this many results, a run's own call costs more than its specialised loop saves.
 constexpr int64_t kShortRun = 12;
 // Copying a finished result beats computing it again once a run has this many elements.
 constexpr int64_t kFewestRepeated = 256;
+// What is copied again and again should stay in L1.
+constexpr int64_t kMostRepeatedBytes = int64_t{16} << 10;
 
 }  // namespace fastpool::cpu::tuning

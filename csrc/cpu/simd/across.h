@@ -37,10 +37,9 @@ FASTPOOL_INLINE void fold_vectors(const Source& source, const Sink& sink, const 
                                   int64_t column, int64_t result_at, int64_t width) {
   using State = typename Sink::State;
   constexpr int64_t kCount = kLanes<State>;
-  State states[kVectors];
   int64_t at = rows.at + column;
-  unrolled<kVectors>([&](int v) FASTPOOL_INLINE_LAMBDA {
-    states[v] = State::from(source.load(at + v * kCount), row_tap<Sink>(rows, 0));
+  auto states = several<kVectors>([&](int v) FASTPOOL_INLINE_LAMBDA {
+    return State::from(source.load(at + v * kCount), row_tap<Sink>(rows, 0));
   });
   for (int64_t row = 1; row < rows.count; ++row) {
     at += rows.step;
@@ -56,7 +55,7 @@ FASTPOOL_INLINE void fold_vectors(const Source& source, const Sink& sink, const 
 
 constexpr int kAnyTaps = -1;
 
-// Several results, each `step` after the one before, whose rows move on steadily.
+// On each of some lines, several results `step` apart whose rows move on steadily.
 struct Results {
   int64_t at = 0;
   int64_t width = 0;
@@ -64,6 +63,9 @@ struct Results {
   int64_t step = 0;
   int64_t advance = 0;
   int64_t code_advance = 0;
+  int64_t lines = 1;
+  int64_t source_pitch = 0;
+  int64_t pitch = 0;
 };
 
 // With `kFans`, each result is followed by one that reads its last row alone.
@@ -102,11 +104,16 @@ template <int kTaps, bool kFans = false, class Source, class Sink>
   Rows rows = first_rows;
   Results results = all_results;
   const auto for_each_result = [&](auto fold) FASTPOOL_INLINE_LAMBDA {
-    for (; results.count > 0; --results.count) {
-      fold();
-      rows.at += results.advance;
-      rows.code += results.code_advance;
-      results.at += (kFans ? 2 : 1) * results.step;
+    for (int64_t line = 0; line < all_results.lines; ++line) {
+      rows.at = first_rows.at + line * all_results.source_pitch;
+      rows.code = first_rows.code;
+      results.at = all_results.at + line * all_results.pitch;
+      for (int64_t left = results.count; left > 0; --left) {
+        fold();
+        rows.at += results.advance;
+        rows.code += results.code_advance;
+        results.at += (kFans ? 2 : 1) * results.step;
+      }
     }
   };
   if (results.width <= kCount) {
@@ -193,7 +200,7 @@ template <class Source, class Sink>
 }
 
 template <class Source, class Sink>
-void fold_run(const Source& source, const Sink& sink, Rows& rows, Results& results, bool fans,
+void fold_run(const Source& source, const Sink& sink, const Rows& rows, const Results& results, bool fans,
               Buffer<typename Sink::State>& buffer) {
   using State = typename Sink::State;
   // Fans are for backward passes, which find no extremes.
@@ -208,10 +215,14 @@ void fold_run(const Source& source, const Sink& sink, Rows& rows, Results& resul
     return fold_rows<kAnyTaps>(source, sink, rows, results);
   }
   if constexpr (!kRoutes<State>) {
-    for (int64_t i = 0; i < results.count; ++i) {
-      fold_many_rows(source, sink, rows, results.at + i * results.step, results.width, buffer);
-      rows.at += results.advance;
-      rows.code += results.code_advance;
+    for (int64_t line = 0; line < results.lines; ++line) {
+      for (int64_t i = 0; i < results.count; ++i) {
+        Rows window = rows;
+        window.at += line * results.source_pitch + i * results.advance;
+        window.code += i * results.code_advance;
+        fold_many_rows(source, sink, window, results.at + line * results.pitch + i * results.step,
+                       results.width, buffer);
+      }
     }
   }
 }
@@ -252,10 +263,12 @@ template <class Source, class Sink>
     return fold_short_runs(source, sink, table, lines);
   }
   const bool rows_touch = lines.source.step == lines.width && lines.result.step == lines.width;
-  for (int64_t line = 0; line < lines.count; ++line) {
+  // A run is taken on all the lines at once, unless stores overhang and so must come in order.
+  const int64_t together = lines.width >= kLanes<State> || table.runs.size() == 1 ? lines.count : 1;
+  for (int64_t line = 0; line < lines.count; line += together) {
     int64_t result_at = lines.result.at + line * lines.result.pitch;
     for (const Run& run : table.runs) {
-      Rows rows{.at = lines.source.at + line * lines.source.pitch + run.first * lines.source.step,
+      const Rows rows{.at = lines.source.at + line * lines.source.pitch + run.first * lines.source.step,
                 .count = run.taps,
                 .step = table.step * lines.source.step,
                 .code = run.code,
@@ -265,14 +278,19 @@ template <class Source, class Sink>
       const bool joins = rows_touch && run.advance == 1 && run.code_advance == 0 && !run.fans;
       const bool repeats = !State::kHasCode && run.advance == 0 && !run.fans &&
                            run.length * lines.width >= tuning::kFewestRepeated;
-      Results results{.at = result_at,
+      const Results results{.at = result_at,
                       .width = joins ? run.length * lines.width : lines.width,
                       .count = joins || repeats ? 1 : run.length,
                       .step = lines.result.step,
                       .advance = run.advance * lines.source.step,
-                      .code_advance = run.code_advance};
+                      .code_advance = run.code_advance,
+                      .lines = together,
+                      .source_pitch = lines.source.pitch,
+                      .pitch = lines.result.pitch};
       fold_run(source, sink, rows, results, run.fans, buffer);
-      if (repeats) sink.repeat(result_at, lines.width, lines.result.step, run.length);
+      for (int64_t i = 0; repeats && i < together; ++i) {
+        sink.repeat(result_at + i * lines.result.pitch, lines.width, lines.result.step, run.length);
+      }
       result_at += (run.fans ? 2 : 1) * run.length * lines.result.step;
     }
   }

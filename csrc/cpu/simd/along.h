@@ -10,15 +10,15 @@ namespace fastpool::cpu::CPU_CAPABILITY {
 template <class State, bool kAtEdge>
 struct EdgeReader {
   using L = typename State::Lanes;
-  const std::byte*& entry;
+  const std::byte* entry;
 
-  FASTPOOL_INLINE typename L::Code next() const {
+  FASTPOOL_INLINE typename L::Code next() {
     return L::Code::loadu(std::exchange(entry, entry + kVectorBytes));
   }
-  FASTPOOL_INLINE Tap<typename L::Code> first_tap(int64_t code) const {
+  FASTPOOL_INLINE Tap<typename L::Code> first_tap(int64_t code) {
     return {kAtEdge ? next() : L::code(code)};
   }
-  FASTPOOL_INLINE State real(State state) const {
+  FASTPOOL_INLINE State real(State state) {
     // The width comes first, so its taps have no code yet, whatever lies outside the row.
     if constexpr (State::kHasCode && !kRoutes<State>) state.code = L::code(0);
     return kAtEdge ? only(next(), state) : state;
@@ -26,7 +26,7 @@ struct EdgeReader {
 };
 
 template <int kStride, int kTaps, class Source, class Edge>
-FASTPOOL_INLINE auto fold_shifted(const Source& source, Edge edge, int64_t at, const Phase& phase,
+FASTPOOL_INLINE auto fold_shifted(const Source& source, Edge& edge, int64_t at, const Phase& phase,
                                   int64_t step, int64_t code_step) {
   using State = typename Source::State;
   const int taps = kTaps == kAnyTaps ? phase.taps : kTaps;
@@ -38,7 +38,14 @@ FASTPOOL_INLINE auto fold_shifted(const Source& source, Edge edge, int64_t at, c
   if constexpr (kStride == 1) {
     if (taps == 0) return State::none();
     State state = State::from(edge.real(source.load(at)), first_tap);
-    for (int t = 1; t < taps; ++t) state.take(edge.real(source.load(at + t * step)), later_tap(t));
+    const auto take = [&](int t) FASTPOOL_INLINE_LAMBDA {
+      state.take(edge.real(source.load(at + (t + 1) * step)), later_tap(t + 1));
+    };
+    if constexpr (kTaps == kAnyTaps) {
+      for (int t = 0; t + 1 < taps; ++t) take(t);
+    } else {
+      unrolled<kTaps - 1>(take);
+    }
     return state;
   } else {
     // One pair of loads serves an even tap and the odd one after it.
@@ -67,49 +74,58 @@ template <int kStride, int kTaps, int kOddTaps, class Source, class Sink>
   using L = typename State::Lanes;
   constexpr int64_t kCount = kLanes<State>;
   const Shifts& shifts = table.shifts;
-  const auto [even, odd] = shifts.phases;
+  const Phase even = shifts.phases[0];
+  const Phase odd = shifts.phases[1];
   const int64_t step = table.step;
   const int64_t code_step = table.code_step;
   const int64_t results = table.results.count;
-  const int64_t end = shifts.vectors * kCount;
-  const int64_t inside_begin = shifts.inside_begin * kCount;
-  const int64_t inside_end = shifts.inside_end * kCount;
-  const std::byte* const edges = shifts.edges.data();
   const auto adds_origin = L::code(shifts.adds_origin ? -1 : 0);
   const auto first_origins = L::lane_numbers() * L::code(kStride) + L::code(shifts.origin);
-  const auto origin_step = L::keep_code(adds_origin, L::code(kStride * kCount));
+  const auto origins_at = [&](int64_t i) FASTPOOL_INLINE_LAMBDA {
+    return L::keep_code(adds_origin, L::add_codes(first_origins, L::code(kStride * i)));
+  };
+  const auto pool = [&]<bool kAtEdge>(EdgeReader<State, kAtEdge> edge, int64_t source_at, int64_t result_at,
+                                      int64_t left, typename L::Code origins) FASTPOOL_INLINE_LAMBDA {
+    State state = fold_shifted<kStride, kTaps>(source, edge, source_at, even, step, code_step);
+    if constexpr (kOddTaps == 0) {
+      if constexpr (State::kHasCode && !kRoutes<State>) state.code = L::add_codes(state.code, origins);
+      sink.store(result_at, state, left);
+    } else {
+      const State other = fold_shifted<1, kOddTaps>(source, edge, source_at, odd, step, code_step);
+      sink.store(result_at, move_lanes([](auto a, auto b) { return zip<0>(a, b); }, state, other), left);
+      if (left <= kCount) return;
+      sink.store(result_at + kCount, move_lanes([](auto a, auto b) { return zip<1>(a, b); }, state, other),
+                 left - kCount);
+    }
+  };
 
-  for (int64_t line = 0; line < lines.count; ++line) {
+  // Each edge goes down all the lines, the last first: what it stores past a row is then overwritten.
+  constexpr int64_t kPhases = kOddTaps == 0 ? 1 : 2;
+  const std::byte* entry = shifts.edges.data() + shifts.edges.size();
+  for (int64_t vector = shifts.vectors - 1; vector >= 0; --vector) {
+    if (vector == shifts.inside_end - 1) vector = shifts.inside_begin - 1;
+    if (vector < 0) break;
+    entry -= (even.taps + odd.taps + kPhases) * kVectorBytes;
+    const int64_t i = vector * kCount;
+    const auto origins = origins_at(i);
+    int64_t source_at = lines.source.at + kStride * i;
+    int64_t result_at = lines.result.at + kPhases * i;
+    for (int64_t left = lines.count; left > 0; --left) {
+      pool(EdgeReader<State, true>{entry}, source_at, result_at, results - kPhases * i, origins);
+      source_at += lines.source.pitch;
+      result_at += lines.result.pitch;
+    }
+  }
+
+  const int64_t begin = shifts.inside_begin * kCount;
+  const int64_t end = shifts.inside_end * kCount;
+  const auto origin_step = L::keep_code(adds_origin, L::code(kStride * kCount));
+  for (int64_t line = 0; begin < end && line < lines.count; ++line) {
     const int64_t source_at = lines.source.at + line * lines.source.pitch;
     const int64_t result_at = lines.result.at + line * lines.result.pitch;
-    const std::byte* entry = edges;
-    auto origins = L::keep_code(adds_origin, first_origins);
-    const auto pool = [&, even = even, odd = odd]<bool kAtEdge>(int64_t i) FASTPOOL_INLINE_LAMBDA {
-      const EdgeReader<State, kAtEdge> edge{entry};
-      const int64_t at = source_at + kStride * i;
-      State state = fold_shifted<kStride, kTaps>(source, edge, at, even, step, code_step);
-      const auto store = [&](int64_t place, const State& result) FASTPOOL_INLINE_LAMBDA {
-        sink.store(result_at + place, result, kAtEdge ? results - place : kCount);
-      };
-      if constexpr (kOddTaps == 0) {
-        if constexpr (State::kHasCode && !kRoutes<State>) {
-          state.code = L::add_codes(state.code, origins);
-          origins = L::add_codes(origins, origin_step);
-        }
-        store(i, state);
-      } else {
-        const State other = fold_shifted<1, kOddTaps>(source, edge, at, odd, step, code_step);
-        store(2 * i, move_lanes([](auto a, auto b) { return zip<0>(a, b); }, state, other));
-        if (kAtEdge && 2 * i + kCount >= results) return;
-        store(2 * i + kCount, move_lanes([](auto a, auto b) { return zip<1>(a, b); }, state, other));
-      }
-    };
-    for (int64_t i = 0;; i += kCount) {
-      if (i == inside_begin) {
-        for (; i < inside_end; i += kCount) pool.template operator()<false>(i);
-      }
-      if (i >= end) break;
-      pool.template operator()<true>(i);
+    auto origins = origins_at(begin);
+    for (int64_t i = begin; i < end; i += kCount, origins = L::add_codes(origins, origin_step)) {
+      pool(EdgeReader<State, false>{}, source_at + kStride * i, result_at + kPhases * i, kPhases * kCount, origins);
     }
   }
 }

@@ -28,30 +28,31 @@ template <class Source, class Sink>
     const int64_t taps = row_count == 0 ? 0 : run.taps;
     int64_t pixel_at = run.first * lines.source.step;
     int64_t pixel_code = run.code;
+    const int64_t code_step = run.code_step;
     for (int64_t left = run.length; left > 0; --left) {
       for_each_vector<kVectors * kCount>(lines.width, [&](int64_t channel) FASTPOOL_INLINE_LAMBDA {
-        State states[kVectors];
         const auto each = [](auto function) FASTPOOL_INLINE_LAMBDA { unrolled<kVectors>(function); };
         if (taps == 0) [[unlikely]] {
-          each([&](int v) FASTPOOL_INLINE_LAMBDA { states[v] = State::none(); });
-        } else {
-          int64_t at = rows.at[0] + pixel_at + channel;
-          int64_t code = rows.code[0] + pixel_code;
-          each([&](int v) FASTPOOL_INLINE_LAMBDA {
-            states[v] = State::from(source.load(at + v * kCount), tap<State>(code));
+          return each([&](int v) FASTPOOL_INLINE_LAMBDA {
+            sink.store(result_at + channel + v * kCount, State::none(), kCount);
           });
-          for (int64_t row = 0, column = 1;; column = 0) {
-            for (; column < taps; ++column) {
-              at += tap_step;
-              code += run.code_step;
-              each([&](int v) FASTPOOL_INLINE_LAMBDA {
-                states[v].take(source.load(at + v * kCount), tap<State>(code));
-              });
-            }
-            if (++row == row_count) break;
-            at = rows.at[row] + pixel_at + channel - tap_step;
-            code = rows.code[row] + pixel_code - run.code_step;
+        }
+        int64_t at = rows.at[0] + pixel_at + channel;
+        int64_t code = rows.code[0] + pixel_code;
+        auto states = several<kVectors>([&](int v) FASTPOOL_INLINE_LAMBDA {
+          return State::from(source.load(at + v * kCount), tap<State>(code));
+        });
+        for (int64_t row = 0, column = 1;; column = 0) {
+          for (; column < taps; ++column) {
+            at += tap_step;
+            code += code_step;
+            each([&](int v) FASTPOOL_INLINE_LAMBDA {
+              states[v].take(source.load(at + v * kCount), tap<State>(code));
+            });
           }
+          if (++row == row_count) break;
+          at = rows.at[row] + pixel_at + channel - tap_step;
+          code = rows.code[row] + pixel_code - code_step;
         }
         each([&](int v) FASTPOOL_INLINE_LAMBDA {
           sink.store(result_at + channel + v * kCount, states[v], kCount);

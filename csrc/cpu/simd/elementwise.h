@@ -36,14 +36,17 @@ template <class L, class Map>
     return reinterpret_cast<const Scalar*>(tile.table(axis).counts.data());
   };
   const Scalar* const column_counts = counts(kWidth);
-  const auto [planes, slices, rows, columns, channels] = result.size;
-  const auto map_row = [&, columns = columns, channels = channels](
+  const bool counts_each_channel = tile.table(kWidth).counts_each_channel;
+  const int64_t columns = result.size[dim_of(kWidth)];
+  const int64_t channels = result.size[kInner];
+  const auto map_row = [&](
                            int64_t from, int64_t to, Scalar row_count) FASTPOOL_INLINE_LAMBDA {
     const int64_t source_step = source.stride[dim_of(kWidth)];
     const int64_t result_step = result.stride[dim_of(kWidth)];
-    if (source_step == 1 && result_step == 1) {
-      return for_each_vector<L::kCount>(columns, [&](int64_t w) FASTPOOL_INLINE_LAMBDA {
-        map(from + w, to + w, columns, L::splat(row_count) * L::Value::loadu(column_counts + w));
+    if (counts_each_channel) {
+      const int64_t width = columns * channels;
+      return for_each_vector<L::kCount>(width, [&](int64_t i) FASTPOOL_INLINE_LAMBDA {
+        map(from + i, to + i, width, L::splat(row_count) * L::Value::loadu(column_counts + i));
       });
     }
     for (int64_t w = 0; w < columns; ++w, from += source_step, to += result_step) {
@@ -53,9 +56,9 @@ template <class L, class Map>
       });
     }
   };
-  for (int64_t n = 0; n < planes; ++n) {
-    for (int64_t d = 0; d < slices; ++d) {
-      for (int64_t h = 0; h < rows; ++h) {
+  for (int64_t n = 0; n < result.size[kOuter]; ++n) {
+    for (int64_t d = 0; d < result.size[dim_of(kDepth)]; ++d) {
+      for (int64_t h = 0; h < result.size[dim_of(kHeight)]; ++h) {
         const auto row_in = [&](const Box& box) {
           return box.at + n * box.stride[kOuter] + d * box.stride[dim_of(kDepth)] +
                  h * box.stride[dim_of(kHeight)];

@@ -54,7 +54,13 @@ struct VectorLanes {
   }
   static FASTPOOL_INLINE Value select(Mask mask, Value a, Value b) {
 #ifdef CPU_CAPABILITY_AVX2
-    return Value::blendv(b, a, value(mask));
+    // GCC 12 puts a needless comparison before the intrinsic.
+    Native<Bits> chosen;
+    asm("vpblendvb %3, %2, %1, %0"
+        : "=x"(chosen)
+        : "x"(std::bit_cast<Native<Bits>>(b)), "xm"(std::bit_cast<Native<Bits>>(a)),
+          "x"(std::bit_cast<Native<Bits>>(mask)));
+    return std::bit_cast<Value>(chosen);
 #else
     // One instruction with AVX-512, and no branch in the portable build.
     return value(bits(b) ^ (mask & (bits(a) ^ bits(b))));
@@ -124,9 +130,8 @@ FASTPOOL_INLINE Tap<typename State::Lanes::Code> tap(int64_t code) {
   return {State::Lanes::code(code)};
 }
 
-// Plain arrays: std::array's accessors hide the constant indices from GCC for too long.
 template <class State>
-using StateSquare = State[kLanes<State>];
+using StateSquare = Several<State, kLanes<State>>;
 
 // The vectors that a kernel works on side by side.
 template <class State>

@@ -19,6 +19,14 @@ template <class S, class T>
 FASTPOOL_INLINE Vectorized<S> load_as(const T* from) {
   if constexpr (sizeof(S) == sizeof(T)) {
     return Vectorized<S>::loadu(from);
+#ifdef CPU_CAPABILITY_AVX2
+  } else if constexpr (std::is_same_v<T, c10::BFloat16>) {
+    // The load itself fills both blocks, so one cheap shuffle replaces a widening and a shift.
+    const auto both = _mm256_broadcastsi128_si256(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+    const auto high_halves = _mm256_setr_epi16(-1, 0x100, -1, 0x302, -1, 0x504, -1, 0x706, -1, 0x908,
+                                               -1, 0xB0A, -1, 0xD0C, -1, 0xF0E);
+    return _mm256_castsi256_ps(_mm256_shuffle_epi8(both, high_halves));
+#endif
   } else if constexpr (kIsHalf<T>) {
     Vectorized<float> wide;
     load_to_float(from, wide);
@@ -121,7 +129,7 @@ FASTPOOL_INLINE void fill_as(T* to, Vectorized<S> lanes, bool all, int64_t count
 template <class T>
 void repeat_row(T* first, int64_t width, int64_t step, int64_t copies) {
   // Rows that touch go in ever longer pieces, up to a length that stays in L1.
-  const int64_t most = step == width ? ceil_div<int64_t>(tuning::kScratchBytes / sizeof(T), width) : 1;
+  const int64_t most = step == width ? ceil_div<int64_t>(tuning::kMostRepeatedBytes / sizeof(T), width) : 1;
   for (int64_t done = 1; done < copies;) {
     const int64_t rows = std::min({done, most, copies - done});
     std::memcpy(static_cast<void*>(first + done * step), first, rows * width * sizeof(T));

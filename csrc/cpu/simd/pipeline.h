@@ -36,10 +36,15 @@ struct PlainJob {
 
   // Copies the tile's source, which is also how a pass is kept off the ends of the tensor.
   void open(const TileCursor& tile, const Box& box, Scratch<State> scratch) const {
+    open_with(tile, box, scratch, [](const State& state) FASTPOOL_INLINE_LAMBDA { return state; });
+  }
+
+  template <class Map>
+  void open_with(const TileCursor& tile, const Box& box, Scratch<State> scratch, Map map) const {
     map_elements<kLanes<State>>(tile.source(), box,
-                                [source = source, scratch](int64_t from, int64_t to, int64_t count)
+                                [=, source = source](int64_t from, int64_t to, int64_t count)
                                     FASTPOOL_INLINE_LAMBDA {
-                                      scratch.store(to, source.load_within(from), count);
+                                      scratch.store(to, map(source.load_within(from)), count);
                                     });
   }
 

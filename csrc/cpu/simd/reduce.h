@@ -9,10 +9,16 @@
 
 namespace fastpool::cpu::CPU_CAPABILITY {
 
+// A window's last vector steps back to end with it, so only its last `count` lanes are new.
+template <class State>
+FASTPOOL_INLINE auto unseen_lanes(int64_t count) {
+  using L = typename State::Lanes;
+  return L::precedes(L::code(kLanes<State> - 1 - count), L::lane_numbers());
+}
+
 // Folds at least one vector's worth. The codes count from `at`, and leave out the lane's number.
 template <class Source, class State = typename Source::State>
 FASTPOOL_INLINE State fold_stretch(const Source& source, int64_t at, int64_t count) {
-  using L = typename State::Lanes;
   constexpr int64_t kCount = kLanes<State>;
   const auto pair = [&](int64_t first) FASTPOOL_INLINE_LAMBDA {
     State state = source.load(at + first);
@@ -29,7 +35,7 @@ FASTPOOL_INLINE State fold_stretch(const Source& source, int64_t at, int64_t cou
   }
   for (; done + kCount <= count; done += kCount) state.take(source.load(at + done), tap<State>(done));
   if (done < count) {
-    const auto unseen = L::precedes(L::code(kCount - 1 - (count - done)), L::lane_numbers());
+    const auto unseen = unseen_lanes<State>(count - done);
     state.take(only(unseen, source.load(at + count - kCount)), tap<State>(count - kCount));
   }
   return state;
@@ -60,13 +66,9 @@ template <class Source, class State = typename Source::State>
   return parts[0];
 }
 
-// Makes lane i the whole result of `partials[i]`.
+// Makes lane i the whole result of `square[i]`.
 template <class State>
-FASTPOOL_INLINE State finish_square(const StateSquare<State>& partials) {
-  StateSquare<State> square;
-  unrolled<kLanes<State>>([&](int i) FASTPOOL_INLINE_LAMBDA {
-    square[i] = move_lanes([](auto lanes) { return lanes; }, partials[i]);
-  });
+FASTPOOL_INLINE State finish_square(StateSquare<State>& square) {
   transpose_states<State>(square);
   unrolled<kLanes<State>>([&](int lane) FASTPOOL_INLINE_LAMBDA {
     square[lane] = State::from(square[lane], tap<State>(lane));
@@ -79,15 +81,44 @@ FASTPOOL_INLINE State finish_square(const StateSquare<State>& partials) {
   return square[0];
 }
 
+// Short windows of one length, evenly spaced, go a square at a time in one loop.
 template <class Source, class Sink>
-[[gnu::noinline]] void reduce(const Source source, const Sink sink, const Table& table,
-                              const Lines lines) {
+[[gnu::noinline]] void reduce_squares(const Source source, const Sink sink, const Run run,
+                                      int64_t source_at, int64_t result_at) {
   using State = typename Sink::State;
-  StateSquare<State> square;
-  std::fill_n(square, kLanes<State>, State::none());
+  using L = typename State::Lanes;
+  constexpr int64_t kCount = kLanes<State>;
+  const int64_t last = run.taps - kCount;
+  const auto unseen = unseen_lanes<State>((run.taps - 1) % kCount + 1);
+  const auto code_steps = L::lane_numbers() * L::code(run.code_advance);
+  for_each_vector<kCount>(run.length, [&](int64_t window) FASTPOOL_INLINE_LAMBDA {
+    const auto load = [&](int i, int64_t first) FASTPOOL_INLINE_LAMBDA {
+      return source.load(source_at + (window + i) * run.advance + first);
+    };
+    auto square = several<kCount>([&](int i) FASTPOOL_INLINE_LAMBDA { return load(i, 0); });
+    for (int64_t first = kCount; first < last; first += kCount) {
+      unrolled<kCount>([&](int i) FASTPOOL_INLINE_LAMBDA { square[i].take(load(i, first), tap<State>(first)); });
+    }
+    if (last > 0) {
+      unrolled<kCount>([&](int i) FASTPOOL_INLINE_LAMBDA {
+        square[i].take(only(unseen, load(i, last)), tap<State>(last));
+      });
+    }
+    const Tap<typename L::Code> origins{L::add_codes(code_steps, L::code(run.code + window * run.code_advance))};
+    sink.store(result_at + window, State::from(finish_square<State>(square), origins), kCount);
+  });
+}
+
+template <class Source, class Sink>
+[[gnu::noinline]] void reduce_each(const Source source, const Sink sink, const Table& table,
+                                   const Lines lines) {
+  using State = typename Sink::State;
+  std::array<State, kLanes<State>> partials;
+  partials.fill(State::none());
   int64_t filled = 0;
   int64_t result_at = lines.result.at;
   const auto flush = [&]() {
+    auto square = several<kLanes<State>>([&](int i) FASTPOOL_INLINE_LAMBDA { return partials[i]; });
     sink.store(result_at, finish_square<State>(square), filled);
     result_at += std::exchange(filled, 0);
   };
@@ -99,7 +130,7 @@ template <class Source, class Sink>
         const State state = run.taps <= kLongestStretch<State>
                                 ? fold_stretch(source, at, run.taps)
                                 : fold_long_stretch(source, at, run.taps);
-        square[filled] = State::from(state, tap<State>(run.code + i * run.code_advance));
+        partials[filled] = State::from(state, tap<State>(run.code + i * run.code_advance));
         if (++filled == kLanes<State>) flush();
       }
     }
@@ -107,6 +138,28 @@ template <class Source, class Sink>
     if (filled > 0) flush();
     result_at = lines.result.at + (line + 1) * lines.result.pitch;
   }
+}
+
+template <class Source, class Sink>
+void reduce(const Source& source, const Sink& sink, const Table& table, Lines lines) {
+  constexpr int64_t kCount = kLanes<typename Sink::State>;
+  Run run = table.runs[0];
+  if (run.length == 1 && lines.result.pitch == 1) {
+    // One window on each line is a run too.
+    run.length = lines.count;
+    run.advance = lines.source.pitch;
+  }
+  // Narrow lanes make a square too large for the registers.
+  if constexpr (kCount <= tuning::kBranches) {
+    if (table.runs.size() == 1 && run.length >= kCount && run.taps <= tuning::kBranches * kCount) {
+      for (int64_t line = 0; line < (lines.result.pitch == 1 ? 1 : lines.count); ++line) {
+        reduce_squares(source, sink, run, lines.source.at + line * lines.source.pitch + run.first,
+                       lines.result.at + line * lines.result.pitch);
+      }
+      return;
+    }
+  }
+  reduce_each(source, sink, table, lines);
 }
 
 }  // namespace fastpool::cpu::CPU_CAPABILITY

@@ -20,6 +20,7 @@ struct Bands {
   int64_t per_plane = 1;
   int64_t channels = 1;
   int64_t channel_groups = 1;
+  int64_t planes = 1;  // small ones are zeroed together
 
   explicit Bands(const Geometry<int64_t>& geometry) : channels(geometry.inner) {
     for (int a = kHeight; a >= kDepth; --a) {
@@ -28,14 +29,18 @@ struct Bands {
     const Axis<int64_t>& cut = geometry.axes[axis];
     row_pixels = geometry.input_plane() / cut.input;
     // A band visits every window that reaches into it.
-    const int64_t shared = cut.output > 1 ? std::min(cut.extent(), cut.input) : 1;
-    const int64_t fewest = cut.overlaps() ? tuning::kRowsPerSharedRow * shared : shared;
+    const int64_t shared = std::min({cut.extent(), cut.input, tuning::kMostScatterRows});
+    const int64_t fewest = cut.overlaps() ? tuning::kRowsPerSharedRow * cut.most_taps(Direction::kForward) : shared;
     rows = std::min(std::max(tuning::kScatterElements / (row_pixels * channels), fewest), cut.input);
     per_plane = ceil_div(cut.input, rows);
     const int64_t fitting = tuning::kMostScratchBytes / int64_t{sizeof(float)} / (rows * row_pixels);
     channels = std::min(channels, std::max<int64_t>(fitting / tuning::kChannelGroup, 1) *
                                       tuning::kChannelGroup);
+    if (!geometry.any_axis([](const auto& each) { return each.overlaps(); })) channels = geometry.inner;
     channel_groups = ceil_div(geometry.inner, channels);
+    if (per_plane * channel_groups == 1) {
+      planes = std::max<int64_t>(tuning::kScatterElements / (rows * row_pixels * channels), 1);
+    }
   }
 };
 
@@ -68,34 +73,47 @@ class Scatter {
         bands_(bands),
         // Halves are summed in float, unless no element can get two gradients.
         in_place_(!kIsHalf<T> ||
-                  !geometry_.any_axis([](const auto& axis) { return axis.overlaps(); })) {
+                  !geometry_.any_axis([](const auto& axis) { return axis.overlaps(); })),
+        sparse_(geometry_.output_plane() * tuning::kSparseWinners <= geometry_.input_plane()) {
     if (kOffsets) distances_ = offset_distances(geometry_);
+    if (!in_place_) sums_.resize(bands.rows * bands.row_pixels * bands.channels + kLanesOf<float>);
   }
 
-  void run(int64_t plane, int64_t band, int64_t group) {
-    if (band != band_ || geometry_.samples != nullptr) find_windows(plane, band);
+  void run(Span<int64_t> planes, int64_t band, int64_t group) {
+    if (band != band_) find_windows(planes.first, band);
+    const int64_t inner = geometry_.inner;
     const int64_t channel = group * bands_.channels;
-    const int64_t channels = std::min(bands_.channels, geometry_.inner - channel);
-    const int64_t source_at = plane * geometry_.output_plane() * geometry_.inner + channel;
-    T* const result = static_cast<T*>(problem_.result) + channel +
-                      (plane * geometry_.input_plane() + pixels_.first) * geometry_.inner;
-    const bool dense = channels == geometry_.inner;
-    const int64_t runs = dense ? 1 : pixels_.count;
-    const int64_t run = dense ? pixels_.count * channels : channels;
-    if (in_place_) {
-      for (int64_t i = 0; i < runs; ++i) {
-        std::memset(static_cast<void*>(result + i * geometry_.inner), 0, run * sizeof(T));
-      }
-      add_gradients(source_at, channels, result, geometry_.inner);
-    } else if constexpr (kIsHalf<T>) {
-      float* const sums = sums_.with_room(runs * run).values;
-      std::fill_n(sums, runs * run, 0.0F);
-      add_gradients(source_at, channels, sums, channels);
-      for (int64_t i = 0; i < runs; ++i) {
-        for_each_vector<kLanesOf<float>>(run, [&](int64_t at) FASTPOOL_INLINE_LAMBDA {
-          store_as(result + i * geometry_.inner + at, load_as<float>(sums + i * run + at),
-                   run >= kLanesOf<float>, run);
+    const int64_t channels = std::min(bands_.channels, inner - channel);
+    const int64_t runs = channels == inner ? 1 : pixels_.count;
+    const int64_t run = pixels_.count * channels / runs;
+    T* result = static_cast<T*>(problem_.result) + channel +
+                (planes.first * geometry_.input_plane() + pixels_.first) * inner;
+    for (int64_t i = 0; (in_place_ || sparse_) && i < runs; ++i) {
+      std::memset(static_cast<void*>(result + i * inner), 0, planes.count * run * sizeof(T));
+    }
+    for (int64_t plane = planes.first; plane < planes.first + planes.count; ++plane, result += run) {
+      if (geometry_.samples != nullptr) find_windows(plane, band);
+      const auto visit = [&](auto add) {
+        for_each_winner(plane * geometry_.output_plane() * inner + channel, channels, add);
+      };
+      if constexpr (!kIsHalf<T>) {
+        visit([=](T gradient, Place pixel, int64_t c) { result[pixel * inner + c] += gradient; });
+      } else if (in_place_) {
+        visit([=](T gradient, Place pixel, int64_t c) { result[pixel * inner + c] = gradient; });
+      } else if (float* const sums = sums_.data(); sparse_) {
+        visit([=](T gradient, Place pixel, int64_t c) {
+          result[pixel * inner + c] = sums[pixel * channels + c] += gradient;
         });
+        visit([=](T /*gradient*/, Place pixel, int64_t c) { sums[pixel * channels + c] = 0; });
+      } else {
+        visit([=](T gradient, Place pixel, int64_t c) { sums[pixel * channels + c] += gradient; });
+        for (int64_t i = 0; i < runs; ++i) {
+          for_each_vector<kLanesOf<float>>(run, [&](int64_t at) FASTPOOL_INLINE_LAMBDA {
+            store_as(result + i * inner + at, load_as<float>(sums + i * run + at),
+                     run >= kLanesOf<float>, run);
+          });
+        }
+        std::fill_n(sums, runs * run, 0.0F);
       }
     }
   }
@@ -117,8 +135,9 @@ class Scatter {
     }
   }
 
-  template <class Total>
-  void add_gradients(int64_t source_at, int64_t channels, Total* totals, int64_t pitch) const {
+  // Calls `visit(gradient, pixel, channel)` for each winner in the band.
+  template <class Visit>
+  [[gnu::noinline]] void for_each_winner(int64_t source_at, int64_t channels, const Visit visit) const {
     const auto& [depth, height, width] = geometry_.axes;
     const int64_t inner = geometry_.inner;
     const int64_t columns = windows_[kWidth].count;
@@ -136,27 +155,23 @@ class Scatter {
         if constexpr (kOffsets) {
           origin += (starts_[kDepth][d] * height.input + starts_[kHeight][h]) * width.input;
         }
-        const auto add = [&](int64_t w, int64_t from, int64_t c, int64_t step) FASTPOOL_INLINE_LAMBDA {
+        const auto add = [&](Place start, int64_t from, int64_t c) FASTPOOL_INLINE_LAMBDA {
           auto pixel = static_cast<Place>(winners[from]);
           if constexpr (kOffsets) {
             if (pixel >= taps) return;
-            pixel = starts[w] + distances[pixel];
+            pixel = distances[pixel];
           }
-          pixel += origin;
-          if (pixel >= pixels) return;
-          Total& total = totals[pixel * step + c];
-          if constexpr (kIsHalf<Total>) {
-            total = gradients[from];
-          } else {
-            total += static_cast<Total>(gradients[from]);
-          }
+          pixel += start;
+          if (pixel < pixels) visit(gradients[from], pixel, c);
         };
+        const auto start = [&](int64_t w) { return kOffsets ? origin + starts[w] : origin; };
         if (inner == 1) {
-          for (int64_t w = 0; w < columns; ++w) add(w, w, 0, 1);
+          for (int64_t w = 0; w < columns; ++w) add(start(w), w, 0);
           continue;
         }
         for (int64_t w = 0; w < columns; ++w) {
-          for (int64_t c = 0; c < channels; ++c) add(w, w * inner + c, c, pitch);
+          const Place window_start = start(w);
+          for (int64_t c = 0; c < channels; ++c) add(window_start, w * inner + c, c);
         }
       }
     }
@@ -166,8 +181,9 @@ class Scatter {
   const Geometry<int64_t>& geometry_;
   const Bands& bands_;
   bool in_place_;
+  bool sparse_;  // so few winners that visiting them twice beats converting every sum
   std::vector<Place> distances_;
-  Buffer<Sum<VectorLanes<float>>> sums_;
+  std::vector<float> sums_;  // all zero between bands
 
   int64_t band_ = -1;
   Span<int64_t> pixels_;
@@ -180,8 +196,9 @@ void scatter_bands(const Problem& problem) {
   const Bands bands(problem.geometry);
   const int64_t per_plane = bands.per_plane * bands.channel_groups;
   const int64_t grain =
-      ceil_div(tuning::kThreadElements, bands.rows * bands.row_pixels * bands.channels);
-  at::parallel_for(0, problem.geometry.outer * per_plane, grain, [&](int64_t begin, int64_t end) {
+      ceil_div(tuning::kThreadElements, bands.planes * bands.rows * bands.row_pixels * bands.channels);
+  const int64_t outer = problem.geometry.outer;
+  at::parallel_for(0, ceil_div(outer, bands.planes) * per_plane, grain, [&](int64_t begin, int64_t end) {
     Scatter<T, Winner> scatter(problem, bands);
     const Divider<int64_t> groups(bands.channel_groups);
     const Divider<int64_t> bands_in_plane(bands.per_plane);
@@ -189,7 +206,8 @@ void scatter_bands(const Problem& problem) {
       int64_t rest = i;
       const int64_t group = groups.peel(rest);
       const int64_t band = bands_in_plane.peel(rest);
-      scatter.run(rest, band, group);
+      const int64_t plane = rest * bands.planes;
+      scatter.run({plane, std::min(bands.planes, outer - plane)}, band, group);
     }
   });
 }

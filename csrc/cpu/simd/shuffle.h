@@ -25,6 +25,20 @@ FASTPOOL_INLINE void unrolled(Function function) {
   }(std::make_integer_sequence<int, kCount>{});
 }
 
+template <class Item, int kCount>
+struct Several {
+  Item items[kCount];
+  FASTPOOL_INLINE Item& operator[](int i) { return items[i]; }
+};
+
+// `make(0)`, `make(1)` and so on. Default construction would be a loop, and keep them in memory.
+template <int kCount, class Make>
+FASTPOOL_INLINE auto several(Make make) {
+  return [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) FASTPOOL_INLINE_LAMBDA {
+    return Several<decltype(make(0)), kCount>{{make(kIndex)...}};
+  }(std::make_integer_sequence<int, kCount>{});
+}
+
 // The compiler's own vector, whose shuffles it turns into the best instructions that it has.
 template <class T>
 using Native [[gnu::vector_size(kVectorBytes)]] = T;

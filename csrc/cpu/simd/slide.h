@@ -42,9 +42,8 @@ FASTPOOL_INLINE void slide_vectors(const Source& source, const Sink& sink, const
     const auto suffix_at = [&](int64_t place, int v) FASTPOOL_INLINE_LAMBDA {
       return ((place - first) * kVectors + v) * kCount;
     };
-    State partial[kVectors];
+    auto partial = several<kVectors>([&](int v) FASTPOOL_INLINE_LAMBDA { return load(pivot - 1, v); });
     each([&](int v) FASTPOOL_INLINE_LAMBDA {
-      partial[v] = load(pivot - 1, v);
       suffixes.store(suffix_at(pivot - 1, v), partial[v], kCount);
     });
     for (int64_t place = pivot - 2; place >= first; --place) {

@@ -25,10 +25,7 @@ template <class Source, class State = typename Source::State>
   int64_t starts[kCount];
   for (int64_t row = 0; row < kCount; ++row) starts[row] = from.at + std::min(row, rows - 1) * from.pitch;
   for_each_vector<kCount>(length, [&](int64_t column) FASTPOOL_INLINE_LAMBDA {
-    StateSquare<State> square;
-    unrolled<kCount>([&](int row) FASTPOOL_INLINE_LAMBDA {
-      square[row] = source.load(column + starts[row]);
-    });
+    auto square = several<kCount>([&](int row) FASTPOOL_INLINE_LAMBDA { return source.load(column + starts[row]); });
     transpose_states<State, kWithCodes>(square);
     unrolled<kCount>([&](int i) FASTPOOL_INLINE_LAMBDA {
       turned.store((column + i) * kCount, square[i], kCount);
@@ -41,8 +38,7 @@ template <class Sink, class State = typename Sink::State>
                                 int64_t rows, int64_t length) {
   constexpr int64_t kCount = kLanes<State>;
   for_each_vector<kCount>(length, [&](int64_t column) FASTPOOL_INLINE_LAMBDA {
-    StateSquare<State> square;
-    unrolled<kCount>([&](int i) FASTPOOL_INLINE_LAMBDA { square[i] = turned.load((column + i) * kCount); });
+    auto square = several<kCount>([&](int i) FASTPOOL_INLINE_LAMBDA { return turned.load((column + i) * kCount); });
     transpose_states<State>(square);
     unrolled<kCount>([&](int row) FASTPOOL_INLINE_LAMBDA {
       if (row < rows) sink.store(to.at + row * to.pitch + column, square[row], length);
