@@ -6,7 +6,7 @@ namespace {
 using enum Argument;
 
 constexpr std::array<std::string_view, static_cast<size_t>(kCount)> kNames{
-    "kernel_size",      "stride",      "padding",   "dilation",       "ceil_mode", "count_include_pad",
+    "kernel_size",      "stride",      "padding", "padding_after", "dilation",       "ceil_mode", "count_include_pad",
     "divisor_override", "output_size", "norm_type", "random_samples", "indices"};
 
 std::string_view name_of(Argument argument) {
@@ -81,7 +81,6 @@ void Call::check_input(bool allow_no_channels) const {
 
 void Call::read_padding(c10::SmallVectorImpl<SymAxis>& axes, bool ceil_mode) const {
   const c10::IValue& padding = (*this)[kPadding];
-  if (padding.isNone()) return;
   if (padding.isString()) {
     const std::string& mode = padding.toStringRef();
     TORCH_CHECK(mode == "same" || mode == "valid", op_,
@@ -90,23 +89,17 @@ void Call::read_padding(c10::SmallVectorImpl<SymAxis>& axes, bool ceil_mode) con
     if (mode == "same") std::for_each(axes.begin(), axes.end(), pad_to_same);
     return;
   }
-  const c10::ArrayRef<c10::IValue> list = padding.toListRef();
-  const bool per_side = !list.empty() && list[0].isList();
-  const PerAxis<int64_t> both = per_side ? PerAxis<int64_t>{} : steps(kPadding, 0);
-  for (int64_t a = 0; a < rank_; ++a) {
-    TORCH_CHECK(!per_side || (list.size() == axes.size() && list[a].toListRef().size() == 2), op_,
-                "(): padding must have one (before, after) pair for each of the ", rank_,
-                " axes, but got ", padding);
-    const auto side = [&](int which) {
-      const int64_t pad = per_side ? list[a].toListRef()[which].toInt() : both[a];
-      const int64_t most = std::min(axes[a].extent() - 1, kLargestArgument);
-      TORCH_CHECK(pad >= 0 && pad <= most, op_, "(): padding must be from 0 to ", most,
-                  ", one less than the dilated kernel, but got ", padding);
-      return pad;
-    };
-    axes[a].before = side(0);
-    axes[a].after = side(1);
-  }
+  const auto read_side = [&](Argument argument, c10::SymInt SymAxis::* side) {
+    const PerAxis<int64_t> pads = steps(argument, 0);
+    for (int64_t a = 0; a < rank_; ++a) {
+      TORCH_CHECK(pads[a] < axes[a].extent(), op_, "(): padding must be from 0 to ",
+                  axes[a].extent() - 1, ", one less than the dilated kernel, but got ", (*this)[argument]);
+      axes[a].*side = pads[a];
+    }
+  };
+  const bool per_side = has(kPaddingAfter) && !(*this)[kPaddingAfter].toListRef().empty();
+  read_side(kPadding, &SymAxis::before);
+  read_side(per_side ? kPaddingAfter : kPadding, &SymAxis::after);
 }
 
 EncodedAxes Call::regular_axes() const {

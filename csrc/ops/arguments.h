@@ -12,6 +12,7 @@ enum class Argument : uint8_t {
   kKernelSize,
   kStride,
   kPadding,
+  kPaddingAfter,
   kDilation,
   kCeilMode,
   kCountIncludePad,

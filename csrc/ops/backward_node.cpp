@@ -118,10 +118,12 @@ auto make_node(const Arguments&... arguments) {
 
 }  // namespace
 
-void record_backward(const at::Tensor& input, const at::Tensor& output, const BackwardCall& call) {
+void record_backward(const at::Tensor& input, const at::Tensor& output, const BackwardCall& call,
+ c10::function_ref<void()> set_tangent) {
   const auto node = make_node<PoolingBackward>(call);
   node->set_next_edges(torch::autograd::collect_next_edges(input));
   torch::autograd::set_history(output, node);
+  set_tangent();
   node->save(call, output);
 }
 

@@ -40,7 +40,7 @@ class Lister {
                     const std::string& plain_overload = "") {
     add(op, before + ints_ + "padding=0, " + after, plain_overload);
     add(op, before + "str padding=\"valid\", " + after, "mode");
-    add(op, before + "int[][]? padding=None, " + after, "per_side");
+    add(op, before + ints_ + "padding=0, " + after + ", " + ints_ + "padding_after=[]", "per_side");
   }
 
   // aten's op of this name always makes indices; `_values` is the one that does not.

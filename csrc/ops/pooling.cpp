@@ -2,6 +2,7 @@
 
 #include <ATen/core/grad_mode.h>
 
+#include "ops/layout.h"
 #include "ops/primitives.h"
 
 namespace fastpool::ops {
@@ -12,10 +13,12 @@ using primitive::handles;
 
 // Users `.view` results, so those that torch makes contiguous must be. Converting the result moves
 // fewer bytes than converting the input would.
-Pooled laid_out(bool keeps_channels_last, Pooled pooled) {
-  if (keeps_channels_last) return pooled;
-  return {pooled.values.contiguous(),
-          pooled.indices.defined() ? pooled.indices.contiguous() : at::Tensor()};
+Pooled laid_out(const Call& call, bool keeps_channels_last, Pooled pooled) {
+  if (keeps_channels_last || !is_channels_last(call.input(), call.rank())) return pooled;
+  const auto convert = [](const at::Tensor& tensor) {
+    return tensor.defined() ? tensor.clone(at::MemoryFormat::Contiguous) : tensor;
+  };
+  return {convert(pooled.values), convert(pooled.indices)};
 }
 
 bool usually_keeps_channels_last(const Call& call) {
@@ -34,7 +37,7 @@ Pooled extreme(const Call& call, const EncodedAxes& axes, Wanted wanted,
 }
 
 Pooled regular_sum(const Call& call, bool count_include_pad, std::optional<int64_t> divisor) {
-  return laid_out(usually_keeps_channels_last(call),
+  return laid_out(call, usually_keeps_channels_last(call),
                   {handles().sum.call(call.input(), call.regular_axes(), count_include_pad, divisor,
                                       std::nullopt)});
 }
@@ -44,13 +47,13 @@ Pooled regular_sum(const Call& call, bool count_include_pad, std::optional<int64
 Pooled extreme_pool(const Call& call, Wanted wanted) {
   const bool infers_in_1d = call.rank() == 1 && !wanted.indices && call.input().is_cpu() &&
                             !(at::GradMode::is_enabled() && call.input().requires_grad());
-  return laid_out(call.rank() == 3 || (call.is_batched() && !infers_in_1d),
+  return laid_out(call, call.rank() == 3 || (call.is_batched() && !infers_in_1d),
                   extreme(call, call.regular_axes(), wanted));
 }
 
 Pooled adaptive_extreme_pool(const Call& call, Wanted wanted) {
   call.check_input();
-  return laid_out(usually_keeps_channels_last(call), extreme(call, call.adaptive_axes(), wanted));
+  return laid_out(call, usually_keeps_channels_last(call), extreme(call, call.adaptive_axes(), wanted));
 }
 
 Pooled fractional_max_pool(const Call& call, Wanted wanted) {
@@ -95,7 +98,7 @@ Pooled adaptive_avg_pool(const Call& call, Wanted /*wanted*/) {
     constexpr std::array<int64_t, kAxes> kDims{-1, -2, -3};
     return {input.mean(at::IntArrayRef(kDims.data(), call.rank()), /*keepdim=*/true)};
   }
-  return laid_out(global || usually_keeps_channels_last(call),
+  return laid_out(call, call.is_batched() && (global || call.rank() < 3),
                   {handles().sum.call(input, call.adaptive_axes(), true, std::nullopt, std::nullopt)});
 }
 
@@ -106,7 +109,7 @@ Pooled lp_pool(const Call& call, Wanted /*wanted*/) {
   const at::Tensor& input = call.input();
   const EncodedAxes axes = call.regular_axes();
   if (std::isfinite(power)) {
-    return laid_out(usually_keeps_channels_last(call),
+    return laid_out(call, usually_keeps_channels_last(call),
                     {handles().lp.call(input, axes, power, std::nullopt)});
   }
   const Axes windows(call.op(), axes);
@@ -116,7 +119,7 @@ Pooled lp_pool(const Call& call, Wanted /*wanted*/) {
   // A dilated window may have no real tap, and then its norm is 0.
   const PerAxis<int64_t> dilation = call.steps(kDilation, 1);
   const bool dilated = *std::max_element(dilation.begin(), dilation.end()) > 1;
-  return laid_out(call.rank() == 3 || call.is_batched(),
+  return laid_out(call, call.rank() == 3 || call.is_batched(),
                   {dilated ? handles().gather.call(input, winners, axes, std::nullopt, std::nullopt).abs()
                            : magnitudes});
 }

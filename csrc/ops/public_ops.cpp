@@ -15,12 +15,12 @@ using torch::jit::Stack;
 class Composite final : public c10::OperatorKernel {
  public:
   Composite(const PublicOp& op, const c10::FunctionSchema& schema)
-      : op_(op), positions_(schema), argument_count_(schema.arguments().size()) {}
+      : op_(op), name_(op.name.substr(0, op.name.find("_values"))), positions_(schema), argument_count_(schema.arguments().size()) {}
 
   void operator()(const c10::OperatorHandle& /*handle*/, c10::DispatchKeySet /*keys*/,
                   Stack* stack) const {
     Pooled pooled =
-        run(Call(op_.name.c_str(), op_.rank, positions_, torch::jit::last(*stack, argument_count_)));
+        run(Call(name_.c_str(), op_.rank, positions_, torch::jit::last(*stack, argument_count_)));
     torch::jit::drop(*stack, argument_count_);
     stack->emplace_back(std::move(pooled.values));
     if (op_.wanted.indices) stack->emplace_back(std::move(pooled.indices));
@@ -35,14 +35,15 @@ class Composite final : public c10::OperatorKernel {
     const bool prefers_torch = !served || !subclass_takes_ours(input, /*replacing=*/false) ||
                                (op_.run == lp_pool && input.scalar_type() == at::kLong);
     if (prefers_torch && torch_can_run(op_, call)) return run_in_torch(op_, call);
-    TORCH_CHECK_NOT_IMPLEMENTED(served, op_.name, "(): input is a ", input.toString(),
+    TORCH_CHECK_NOT_IMPLEMENTED(served, name_, "(): input is a ", input.toString(),
                                 ", which only torch can pool, and torch has no such pooling");
-    TORCH_CHECK_NOT_IMPLEMENTED(typed, op_.name, "(): not implemented for input of dtype ",
+    TORCH_CHECK_NOT_IMPLEMENTED(typed, name_, "(): not implemented for input of dtype ",
                                 input.scalar_type());
     return op_.run(call, op_.wanted);
   }
 
   const PublicOp& op_;
+  std::string name_;  // as its callers know it
   Positions positions_;
   size_t argument_count_;
 };

@@ -3,6 +3,7 @@
 #include <pybind11/stl.h>
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/autograd/python_variable.h>
+#include <torch/csrc/jit/frontend/tracer.h>
 
 #include "cpu/kernels.h"
 #include "ops/fallback.h"
@@ -17,6 +18,12 @@ namespace py = pybind11;
 bool ask_python_about_subclass(const at::Tensor& tensor, bool replacing) {
   const py::gil_scoped_acquire gil;
   return py::module_::import("fastpool._subclasses").attr("takes_ours")(tensor, replacing).cast<bool>();
+}
+
+// Tells the tracer where an item of the next op's list comes from, as torch's own bindings do.
+int64_t trace_size(const std::string& parameter, size_t length, size_t item, const at::Tensor& size) {
+  torch::jit::tracer::ArgumentStash::stashIntArrayRefElem(parameter, length, item, size);
+  return size.item<int64_t>();
 }
 
 std::vector<std::string> instruction_sets() {
@@ -44,6 +51,7 @@ void use_instruction_set(const std::string& name) {
 PYBIND11_MODULE(_C, module) {
   ops::set_subclass_hook(&ask_python_about_subclass);
   module.def("entry", &make_entry);
+  module.def("trace_size", &trace_size);
   module.def("set_override", torch::wrap_pybind_function(&ops::set_override));
   module.def("instruction_sets", &instruction_sets);
   module.def("instruction_set", &instruction_set);

@@ -22,7 +22,7 @@ def is_sequence(value: Any) -> bool:
 
 
 def to_int(op: str, name: str, value: Any) -> Any:
-    if isinstance(value, _SYMBOLIC):
+    if isinstance(value, _SYMBOLIC) or (isinstance(value, torch.Tensor) and torch.jit.is_tracing()):
         return value
     if isinstance(value, bool) or not (isinstance(value, int) or hasattr(value, "__index__")):
         raise _refuse(op, name, "made of ints", value)
@@ -42,13 +42,19 @@ def to_ints(op: str, name: str, value: Any, rank: int) -> Any:
     return [to_int(op, name, value)] * rank
 
 
-def to_padding(op: str, value: Any, rank: int) -> tuple[str, Any]:
-    """The overload that takes this form of padding, or "" for torch's form, and the padding."""
+def to_padding(op: str, value: Any, rank: int) -> tuple[str, dict[str, Any]]:
+    """The overload that takes this form of padding, or "" for torch's form, and its arguments."""
     if isinstance(value, str):
-        return "mode", value
-    if is_sequence(value) and any(is_sequence(item) for item in value):
-        return "per_side", [to_ints(op, "padding", item, 2) for item in value]
-    return "", to_ints(op, "padding", value, rank)
+        return "mode", {"padding": value}
+    if not is_sequence(value) or not any(is_sequence(item) for item in value):
+        return "", {"padding": to_ints(op, "padding", value, rank)}
+    pairs = [to_ints(op, "padding", item, 2) for item in value]
+    if len(pairs) != rank or any(len(pair) != 2 for pair in pairs):
+        raise RuntimeError(
+            f"{op}(): padding must have one (before, after) pair for each of the {rank} axes, "
+            f"but got {value}"
+        )
+    return "per_side", {"padding": [p[0] for p in pairs], "padding_after": [p[1] for p in pairs]}
 
 
 def to_adaptive_size(op: str, input: Any, value: Any, rank: int) -> Any:
@@ -78,5 +84,5 @@ def convert_argument(op: str, name: str, value: Any, rank: int) -> Any:
     if value is None and name in ("stride", "divisor_override", "output_size"):
         return [] if name == "stride" else None
     if name == "divisor_override":
-        return to_int(op, name, value)
+        return to_int(op, name, int(value) if isinstance(value, torch.Tensor) else value)
     return to_ints(op, name, value, rank)

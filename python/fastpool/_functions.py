@@ -243,13 +243,14 @@ def max_unpool(name: str) -> Function:
 
 
 def _fractional_size(
-    name: str, input: Tensor, rank: int, ratio: Optional[list[float]]
+    input: Tensor, rank: int, ratio: Optional[list[float]]
 ) -> list[int]:
+    name = f"fractional_max_pool{rank}d"
     if ratio is None:
-        raise ValueError(name + "(): give either output_size or output_ratio")
+        raise ValueError(f"{name}(): give either output_size or output_ratio")
     if len(ratio) != 1 and len(ratio) != rank:
         raise ValueError(f"{name}(): output_ratio must have 1 or {rank} numbers, but got {ratio}")
-    return [torch.sym_int(input.size(a - rank) * ratio[a % len(ratio)]) for a in range(rank)]
+    return [int(input.size(a - rank) * ratio[a % len(ratio)]) for a in range(rank)]
 
 
 def _fractional_samples(input: Tensor, rank: int, given: Optional[Tensor]) -> Tensor:
@@ -272,7 +273,7 @@ def fractional_max_pool(name: str) -> tuple[Function, Function]:
             return handle_torch_function(values, (input,), *arguments)
         if size is None:
             ratios = ratio if ratio is None or is_sequence(ratio) else [ratio]
-            size = _fractional_size(name, input, rank, ratios)
+            size = _fractional_size(input, rank, ratios)
         chosen = call_for_indices if indices else call
         return chosen(input, kernel_size, size, _fractional_samples(input, rank, samples))
 
@@ -290,7 +291,7 @@ def fractional_max_pool(name: str) -> tuple[Function, Function]:
                 input, kernel_size, output_size, output_ratio, return_indices, _random_samples
             )
         if output_size is None:
-            output_size = _fractional_size(name, input, rank, output_ratio)
+            output_size = _fractional_size(input, rank, output_ratio)
         return op(input, kernel_size, output_size, _fractional_samples(input, rank, _random_samples))
 
     def with_indices(
@@ -304,7 +305,7 @@ def fractional_max_pool(name: str) -> tuple[Function, Function]:
         if not torch.jit.is_scripting():
             return run(input, kernel_size, output_size, output_ratio, True, _random_samples)
         if output_size is None:
-            output_size = _fractional_size(name, input, rank, output_ratio)
+            output_size = _fractional_size(input, rank, output_ratio)
         samples = _fractional_samples(input, rank, _random_samples)
         return indices_op(input, kernel_size, output_size, samples)
 

@@ -4,28 +4,32 @@ A scripted `forward` calls the op itself, so that TorchScript picks the overload
 """
 
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any, Optional
 
 import torch
 from torch import Tensor
 
 from fastpool import functional
 from fastpool._arguments import to_padding
+from fastpool._calling import rank_of
 
 Forward = Callable[..., Any]
+# torch's unpooling modules name none, and so do not script.
+UNPOOL_CONSTANTS = ["kernel_size", "stride", "padding"]
 
 
 class AnyPadding(torch.nn.Module):
-    padding: Any
-
-    def __init_subclass__(cls, **options: Any) -> None:
-        super().__init_subclass__(**options)
-        # As a constant, pairs of pads would become tuples, which no op takes.
-        cls.__constants__ = [name for name in getattr(cls, "__constants__", ()) if name != "padding"]
+    if TYPE_CHECKING:  # TorchScript would take an annotation at its word
+        padding: Any
+        dilation: Any
 
     def __prepare_scriptable__(self) -> "AnyPadding":
-        form, padding = to_padding(type(self).__name__, self.padding, 1)
-        self.padding = padding if form == "per_side" else self.padding
+        """Stores the padding as the ops take it: one argument, and perhaps one more at the end."""
+        name = type(self).__name__
+        rank = next(rank_of(c.__name__) for c in type(self).__mro__ if c.__module__ == "fastpool.nn")
+        self._padding, *after = to_padding(name, self.padding, rank)[1].values()
+        self._after = tuple(after)
+        self.dilation = self.dilation  # TorchScript does not see a class's default
         return self
 
 
@@ -91,12 +95,8 @@ class AdaptiveMinPool(torch.nn.Module):
 class _Dilated(AnyPadding):
     """Adds what torch's module lacks. The defaults serve modules that `convert` took over."""
 
-    padding: Any = 0
-    dilation: Any = 1
-
-    def __prepare_scriptable__(self) -> AnyPadding:
-        self.dilation = self.dilation  # TorchScript does not see the class's
-        return super().__prepare_scriptable__()
+    padding = 0
+    dilation = 1
 
     def extra_repr(self) -> str:
         inherited = super().extra_repr()
@@ -162,12 +162,12 @@ def extreme_forward(name: str) -> Forward:
     indices_function, indices_op = _both(f"{name}_with_indices")
 
     def forward(self, input: Tensor):  # type: ignore[no-untyped-def]
-        window = (self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode)
+        first, last = (input, self.kernel_size, self.stride), (self.dilation, self.ceil_mode)
         if not torch.jit.is_scripting():
-            return (indices_function if self.return_indices else function)(input, *window)
+            return (indices_function if self.return_indices else function)(*first, self.padding, *last)
         if self.return_indices:
-            return indices_op(input, *window)
-        return op(input, *window)
+            return indices_op(*first, self._padding, *last, *self._after)
+        return op(*first, self._padding, *last, *self._after)
 
     return forward
 
@@ -176,10 +176,10 @@ def sum_forward(name: str) -> Forward:
     function, op = _both(name)
 
     def forward(self: Any, input: Tensor) -> Tensor:
-        window = (self.kernel_size, self.stride, self.padding, self.dilation, self.ceil_mode)
+        first, last = (input, self.kernel_size, self.stride), (self.dilation, self.ceil_mode)
         if not torch.jit.is_scripting():
-            return function(input, *window)
-        return op(input, *window)
+            return function(*first, self.padding, *last)
+        return op(*first, self._padding, *last, *self._after)
 
     return forward
 
@@ -188,10 +188,11 @@ def avg_1d_forward() -> Forward:
     function, op = _both("avg_pool1d")
 
     def forward(self: Any, input: Tensor) -> Tensor:
-        window = (self.kernel_size, self.stride, self.padding, self.ceil_mode)
+        first = (input, self.kernel_size, self.stride)
+        last = (self.ceil_mode, self.count_include_pad, self.dilation)
         if not torch.jit.is_scripting():
-            return function(input, *window, self.count_include_pad, self.dilation)
-        return op(input, *window, self.count_include_pad, self.dilation)
+            return function(*first, self.padding, *last)
+        return op(*first, self._padding, *last, *self._after)
 
     return forward
 
@@ -200,11 +201,11 @@ def avg_forward(name: str) -> Forward:
     function, op = _both(name)
 
     def forward(self: Any, input: Tensor) -> Tensor:
-        window = (self.kernel_size, self.stride, self.padding, self.ceil_mode)
-        divisor = (self.count_include_pad, self.divisor_override)
+        first = (input, self.kernel_size, self.stride)
+        last = (self.ceil_mode, self.count_include_pad, self.divisor_override, self.dilation)
         if not torch.jit.is_scripting():
-            return function(input, *window, *divisor, self.dilation)
-        return op(input, *window, *divisor, self.dilation)
+            return function(*first, self.padding, *last)
+        return op(*first, self._padding, *last, *self._after)
 
     return forward
 
@@ -214,10 +215,10 @@ def lp_forward(name: str) -> Forward:
 
     def forward(self: Any, input: Tensor) -> Tensor:
         stride = self.kernel_size if self.stride is None else self.stride
-        window = (self.kernel_size, stride, self.ceil_mode, self.padding, self.dilation)
+        first = (input, float(self.norm_type), self.kernel_size, stride, self.ceil_mode)
         if not torch.jit.is_scripting():
-            return function(input, float(self.norm_type), *window)
-        return op(input, float(self.norm_type), *window)
+            return function(*first, self.padding, self.dilation)
+        return op(*first, self._padding, self.dilation, *self._after)
 
     return forward
 
@@ -254,7 +255,7 @@ def unpool_forward(name: str) -> Forward:
     function = getattr(functional, name)
 
     def forward(
-        self: Any, input: Tensor, indices: Tensor, output_size: list[int] | None = None
+        self: Any, input: Tensor, indices: Tensor, output_size: Optional[list[int]] = None
     ) -> Tensor:
         return function(input, indices, self.kernel_size, self.stride, self.padding, output_size)
 

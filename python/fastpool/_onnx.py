@@ -60,6 +60,10 @@ class _Extreme:
         return values.to(dtype), indices
 
     def by_max_pool(self, x: Tensor, axes: list[RegularAxis]) -> Tensor:
+        if len(axes) == 1:
+            # torch's 1d op would fix a dynamic length.
+            rows = x.unsqueeze(-2)
+            return self.by_max_pool(rows, [RegularAxis(rows, -2, 1, 1, 1), *axes]).squeeze(-2)
         x = -x if self.smallest else x
         pool = getattr(F, f"max_pool{len(axes)}d")
         x, padding = _padded(x, axes, -math.inf)

@@ -108,8 +108,8 @@ def regular_axes(x: Tensor, rank: int, arguments: dict[str, Any]) -> list[Regula
         if padding == "same":
             axis.pad_to_same()
         elif padding != "valid":
-            pad = _per_axis(padding, rank)[a]
-            axis.before, axis.after = pad if isinstance(pad, list) else (pad, pad)
+            axis.before = _per_axis(padding, rank)[a]
+            axis.after = _per_axis(arguments.get("padding_after", padding), rank)[a]
     return axes
 
 

@@ -3,8 +3,9 @@
 import functools
 from typing import Any
 
-from torch.distributed.tensor import Replicate, Shard
+from torch.distributed.tensor import DTensor, Replicate, Shard
 from torch.distributed.tensor._dtensor_spec import DTensorSpec
+from torch.distributed.tensor._op_schema import RuntimeSchemaInfo
 from torch.distributed.tensor.experimental import register_sharding
 
 from fastpool._primitives import AXIS_FIELDS, PRIMITIVES
@@ -25,3 +26,6 @@ def _strategies(op: Any, *arguments: Any) -> list[tuple[list[Any], list[Any]]]:
 
 for _op in PRIMITIVES:
     register_sharding(_op)(functools.partial(_strategies, _op))
+    # DTensor caches the shape of a result, and by default leaves lists out of the key.
+    _schemas = DTensor._op_dispatcher.sharding_propagator.op_to_schema_info
+    _schemas[_op] = RuntimeSchemaInfo(static_argnum=1, needs_pytree=True)

@@ -167,18 +167,21 @@ class FractionalMaxPool3d(_torch_nn.FractionalMaxPool3d):
 class MaxUnpool1d(_torch_nn.MaxUnpool1d):
     """`torch.nn.MaxUnpool1d`."""
 
+    __constants__ = _modules.UNPOOL_CONSTANTS
     forward = _modules.unpool_forward("max_unpool1d")
 
 
 class MaxUnpool2d(_torch_nn.MaxUnpool2d):
     """`torch.nn.MaxUnpool2d`."""
 
+    __constants__ = _modules.UNPOOL_CONSTANTS
     forward = _modules.unpool_forward("max_unpool2d")
 
 
 class MaxUnpool3d(_torch_nn.MaxUnpool3d):
     """`torch.nn.MaxUnpool3d`."""
 
+    __constants__ = _modules.UNPOOL_CONSTANTS
     forward = _modules.unpool_forward("max_unpool3d")
 
 

@@ -1,0 +1,94 @@
+"""`torch.compile`, and compiled autograd."""
+
+import pytest
+import torch
+from torch._dynamo.testing import CompileCounterWithBackend
+from torch.testing import assert_close
+
+import fastpool
+import fastpool.functional as F
+from examples import EXAMPLES, FEW_EXAMPLES, uses_fastpool, with_gradient
+
+
+@pytest.fixture(autouse=True)
+def _fresh_compiler():
+    torch.compiler.reset()
+
+
+@pytest.mark.parametrize("example", EXAMPLES, ids=str)
+def test_one_graph_serves_every_size(example, device):
+    counter = CompileCounterWithBackend("aot_eager")
+    compiled = torch.compile(lambda x: example.call(x), backend=counter, fullgraph=True, dynamic=True)
+    for grow in (4, 5, 8, 30):
+        x = example.input(device=device, grow=grow)
+        assert_close(with_gradient(compiled, x), with_gradient(example.expected, x))
+    assert counter.frame_count == 1
+
+
+def all_examples(inputs):
+    return [example.values(x * 2) + 1 for example, x in zip(FEW_EXAMPLES, inputs, strict=True)]
+
+
+def with_gradients(function, inputs):
+    outputs = function(inputs)
+    return outputs, torch.autograd.grad(sum(output.sin().sum() for output in outputs), inputs)
+
+
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_inductor(dynamic, device):
+    counter = CompileCounterWithBackend("inductor")
+    compiled = torch.compile(all_examples, backend=counter, fullgraph=True, dynamic=dynamic)
+    for grow in (4, 7) if dynamic else (0,):
+        inputs = [example.input(device=device, grow=grow).requires_grad_() for example in FEW_EXAMPLES]
+        assert_close(with_gradients(compiled, inputs), with_gradients(all_examples, inputs), atol=1e-4, rtol=1e-4)
+    assert counter.frame_count == 1
+
+
+@pytest.mark.parametrize("channels_last", [False, True])
+def test_inductor_inference_keeps_the_contract(channels_last, device):
+    def pools(x):
+        return (
+            F.max_pool2d(x, 3, 2, 1),
+            F.max_pool2d(x, 2, 1, 1, 9, return_indices=True),  # no real tap
+            F.min_pool2d(x, 2, padding="same"),
+            F.avg_pool2d(x, 3, 1, 1, count_include_pad=False),
+            F.adaptive_avg_pool2d(x, 1),
+            F.avg_pool2d(torch.ones_like(x), (7, 7)) == 1,
+        )
+
+    x = torch.randn(2, 16, 8, 8, device=device)
+    x[0, 0, 3, 3], x[0, 1] = float("nan"), -float("inf")
+    x = x.contiguous(memory_format=torch.channels_last) if channels_last else x
+    assert_close(torch.compile(pools, fullgraph=True)(x), pools(x), equal_nan=True, check_stride=True)
+
+
+@pytest.mark.parametrize("adopt", ["convert", "enable"])
+def test_a_compiled_model_uses_our_kernels(adopt, device):
+    layers = torch.nn.Conv2d(3, 8, 3), torch.nn.MaxPool2d(7, 1, 3), torch.nn.AdaptiveAvgPool2d(3)
+    model, x = torch.nn.Sequential(*layers).to(device), torch.randn(2, 3, 12, 12, device=device)
+    expected = with_gradient(model, x)
+    fastpool.convert(model) if adopt == "convert" else fastpool.enable()
+    compiled = torch.compile(model, fullgraph=True)
+    assert_close(with_gradient(compiled, x), expected, atol=1e-4, rtol=1e-4)
+    assert uses_fastpool(lambda: with_gradient(compiled, x))
+
+
+def test_the_cache_does_not_carry_fastpool_past_disable():
+    model, x = torch.nn.Sequential(torch.nn.MaxPool2d(7, 1, 3)), torch.randn(1, 2, 9, 9)
+    with fastpool.enabled():
+        assert uses_fastpool(lambda: torch.compile(model)(x))
+    torch.compiler.reset()
+    assert not uses_fastpool(lambda: torch.compile(model)(x))
+
+
+@pytest.mark.parametrize("example", FEW_EXAMPLES, ids=str)
+def test_compiled_autograd(example):
+    counter = CompileCounterWithBackend("aot_eager")
+    for grow in (0, 3, 5):
+        x = example.input(grow=grow).requires_grad_()
+        loss = example.values(x).sin().sum()
+        (expected,) = torch.autograd.grad(loss, x, retain_graph=True)
+        with torch._dynamo.compiled_autograd._enable(torch.compile(backend=counter, fullgraph=True)):
+            loss.backward()
+        assert_close(x.grad, expected)
+    assert counter.frame_count >= 1

@@ -1,0 +1,102 @@
+"""The same bits whatever the run, the threads or the address, and no growth over time."""
+
+import ctypes
+import gc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import torch
+
+import fastpool.functional as F
+from cases import lay_out
+from examples import EXAMPLES, with_gradient
+
+# Large enough for many tiles, and covering each algorithm that sums.
+CALLS = [
+    ((2, 24, 130, 140), lambda x: F.avg_pool2d(x, 3, 2, 1, count_include_pad=False)),
+    ((1, 3, 400, 410), lambda x: F.avg_pool2d(x, 31, 1, 15)),
+    ((1, 200, 40, 40), lambda x: F.avg_pool2d(x, 9, 1)),
+    ((1, 1, 900, 1000), lambda x: F.adaptive_avg_pool2d(x, 1)),
+    ((1, 300, 50, 60), lambda x: F.adaptive_avg_pool2d(x, 1)),
+    ((1, 3, 500, 400), lambda x: F.adaptive_avg_pool2d(x, (7, 130))),
+    ((1, 160, 40, 50), lambda x: F.max_pool2d(x, 3, 1, 1)),
+    ((1, 160, 40, 50), lambda x: F.max_pool2d(x, 11, 1, 5)),
+    ((1, 8, 20, 40, 50), lambda x: F.lp_pool3d(x, 2, 3, 2)),
+    ((1, 40, 60, 60), lambda x: F.max_unpool2d(*F.max_pool2d(x, 3, 1, return_indices=True), 3, 1)),
+]
+
+
+def bits(tensors):
+    return [each.detach().cpu().numpy().tobytes() for each in tensors]
+
+
+@pytest.fixture
+def _threads_restored():
+    usual = torch.get_num_threads()
+    yield
+    torch.set_num_threads(usual)
+
+
+@pytest.mark.usefixtures("_threads_restored")
+@pytest.mark.parametrize("layout", ["first", "last"])
+@pytest.mark.parametrize(("shape", "pool"), CALLS)
+def test_threads_and_alignment_change_no_bit(shape, pool, layout, backend):
+    x = torch.randn(shape, device=backend)
+    gradient = torch.randn_like(pool(x))
+    results = set()
+    for threads, prefix in ((1, ""), (2, ""), (7, "unaligned ")):
+        torch.set_num_threads(threads)
+        placed = lay_out(x, prefix + layout, None).requires_grad_()
+        output = pool(placed)
+        results.add(tuple(bits([output, *torch.autograd.grad(output, placed, gradient)])))
+    assert len(results) == 1
+
+
+def test_many_python_threads(device):
+    work = [(example, example.input(device=device, grow=9)) for example in EXAMPLES] * 4
+
+    def run(job):
+        return bits(with_gradient(job[0].values, job[1]))
+
+    with ThreadPoolExecutor(8) as executor:
+        assert list(executor.map(run, work)) == list(map(run, work))
+
+
+def pool_sample(samples):
+    return F.avg_pool2d(torch.stack(samples), 3, 2)
+
+
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+def test_in_dataloader_workers(start):
+    samples = list(torch.randn(4, 8, 128, 128))
+    expected = pool_sample(samples)  # so that the thread pool is running before the fork
+    loader = torch.utils.data.DataLoader(
+        samples, 2, num_workers=2, collate_fn=pool_sample, multiprocessing_context=start, timeout=120
+    )
+    assert torch.cat(list(loader)).equal(expected)
+
+
+class MallocInfo(ctypes.Structure):
+    _fields_ = [("counts", ctypes.c_size_t * 10)]
+
+
+def bytes_in_use(device):
+    gc.collect()
+    mallinfo = ctypes.CDLL(None).mallinfo2
+    mallinfo.restype = MallocInfo
+    mapped, in_heap = np.array(mallinfo().counts)[[4, 7]].tolist()
+    return mapped + in_heap + (torch.cuda.memory_allocated() if device == "cuda" else 0)
+
+
+def test_memory_is_flat_over_ten_thousand_steps(device):
+    work = [(example, example.input(device=device)) for example in EXAMPLES]
+
+    def run(steps):
+        for step in range(steps):
+            example, x = work[step % len(work)]
+            with_gradient(example.values, x)
+        return bytes_in_use(device)
+
+    before = run(500)
+    assert run(10_000) - before < 100_000  # the smallest leak would be 32 bytes a step
