@@ -3,10 +3,12 @@
 import json
 import os
 import re
+import shlex
 import shutil
 import subprocess
 import sys
 import sysconfig
+import zlib
 from pathlib import Path
 from typing import Any
 
@@ -82,6 +84,9 @@ class BuildWithCMake(build_ext):
         architectures = [] if no_cuda else cuda_architectures(TORCH)
         options = {
             "CMAKE_BUILD_TYPE": "Release",
+            "CMAKE_MAKE_PROGRAM": shutil.which(
+                "ninja"
+            ),  # an isolated build has a new one each time
             "FASTPOOL_TORCH": TORCH["folder"],
             "FASTPOOL_PYTHON_INCLUDE": sysconfig.get_path("include"),
             "FASTPOOL_CUDA_ARCHITECTURES": " ".join(architectures),
@@ -92,11 +97,13 @@ class BuildWithCMake(build_ext):
         else:
             options["CMAKE_CUDA_COMPILER"] = nvcc
 
-        folder = ROOT / "build" / f"{sys.implementation.cache_tag}-torch-{TORCH['version']}"
+        extra = os.environ.get("CMAKE_ARGS", "")
+        # CMake remembers its options, so each set of extra ones gets a folder of its own.
+        variant = f"{sys.implementation.cache_tag}-{zlib.crc32(extra.encode()):x}"
+        folder = ROOT / "build" / f"torch-{TORCH['version']}-{variant}"
         definitions = [f"-D{name}={value}" for name, value in options.items()]
-        # --fresh forgets the tools of an earlier isolated build, but keeps its objects.
-        configure = ["cmake", "--fresh", "-GNinja", f"-S{ROOT / 'csrc'}", f"-B{folder}"]
-        subprocess.check_call([*configure, *definitions])
+        configure = ["cmake", "-GNinja", f"-S{ROOT / 'csrc'}", f"-B{folder}"]
+        subprocess.check_call([*configure, *definitions, *shlex.split(extra)])
         jobs = os.environ.get("MAX_JOBS") or len(os.sched_getaffinity(0))
         subprocess.check_call(["cmake", "--build", folder, f"-j{jobs}"])
 

@@ -46,7 +46,9 @@ def aten(row: Row, inputs: Inputs) -> Step:
 
 def inductor(row: Row, inputs: Inputs) -> Step:
     pool = in_torch(row)
-    return _step(torch.compile(lambda x, **args: pool(x, **args), fullgraph=True, dynamic=False), inputs)
+    return _step(
+        torch.compile(lambda x, **args: pool(x, **args), fullgraph=True, dynamic=False), inputs
+    )
 
 
 def require_plain_inference(row: Row) -> None:
@@ -65,7 +67,11 @@ def as_regular_window(row: Row) -> dict[str, list[int]]:
         raise NotImplementedError(row.op)
     if not row.op.startswith("adaptive"):
         stride = row.per_axis("stride", row.args["kernel_size"])
-        return {"kernel": row.per_axis("kernel_size"), "stride": stride, "padding": row.per_axis("padding", 0)}
+        return {
+            "kernel": row.per_axis("kernel_size"),
+            "stride": stride,
+            "padding": row.per_axis("padding", 0),
+        }
     pairs = [(n, o or n) for n, o in zip(row.shape[2:], row.per_axis("output_size"), strict=True)]
     if any(n % o for n, o in pairs):
         raise NotImplementedError("sizes that do not divide")

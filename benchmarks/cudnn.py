@@ -52,7 +52,11 @@ def _described(tensor: Tensor) -> tuple[ctypes.c_void_p, ctypes.c_void_p]:
 
 def cudnn(row: Row, inputs: Inputs) -> Step:
     x = inputs.x.detach()
-    if x.dtype not in _DATA_TYPES or row.mode == "sum" or {"dilation", "return_indices"} & set(row.args):
+    if (
+        x.dtype not in _DATA_TYPES
+        or row.mode == "sum"
+        or {"dilation", "return_indices"} & set(row.args)
+    ):
         raise NotImplementedError(str(row))
     window = as_regular_window(row)
     if row.rank == 1:
@@ -62,7 +66,9 @@ def cudnn(row: Row, inputs: Inputs) -> Step:
     pooling = _create("PoolingDescriptor")
     steps = [_ints(window[name]) for name in ("kernel", "padding", "stride")]
     mode = _MAX if "max" in row.op else average
-    _call("cudnnSetPoolingNdDescriptor", pooling, mode, _PROPAGATE_NAN, len(window["kernel"]), *steps)
+    _call(
+        "cudnnSetPoolingNdDescriptor", pooling, mode, _PROPAGATE_NAN, len(window["kernel"]), *steps
+    )
 
     y = getattr(torch.nn.functional, row.op)(x, **row.args)
     gradient = torch.empty_like(x)

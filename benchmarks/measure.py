@@ -31,7 +31,11 @@ def _prepare(row: Row, device: str) -> tuple[Inputs, int]:
     if row.mode != "infer":
         ones = output.new_ones(()).expand_as(output)
         inputs.gradient = ones if row.mode == "sum" else torch.randn_like(output)
-    tensors = [inputs.x, *inputs.args.values(), *(result if isinstance(result, tuple) else [result])]
+    tensors = [
+        inputs.x,
+        *inputs.args.values(),
+        *(result if isinstance(result, tuple) else [result]),
+    ]
     moved = sum(tensor.nbytes for tensor in tensors if isinstance(tensor, Tensor))
     return inputs, moved * (1 if row.mode == "infer" else 2)
 
@@ -62,7 +66,9 @@ def _expected(row: Row, inputs: Inputs) -> Tensor:
 def _error(step: Step, expected: Tensor) -> float:
     """The largest difference, as a share of the largest value."""
     got = values_of(step()).to_dense().double()
-    return float((got - expected.double()).abs().max() / expected.abs().max().double().clamp(min=1e-30))
+    return float(
+        (got - expected.double()).abs().max() / expected.abs().max().double().clamp(min=1e-30)
+    )
 
 
 def measure(row: Row, peers: list[str], device: str, budget: float) -> dict[str, Any]:
@@ -76,7 +82,9 @@ def measure(row: Row, peers: list[str], device: str, budget: float) -> dict[str,
 
     def microseconds(make: Any) -> float:
         steps = [make(each) for each in sets]
-        return round(cuda_microseconds(steps) if device == "cuda" else cpu_microseconds(steps[0], budget), 1)
+        return round(
+            cuda_microseconds(steps) if device == "cuda" else cpu_microseconds(steps[0], budget), 1
+        )
 
     expected = _expected(row, inputs)
     rounding = torch.finfo(inputs.x.dtype).eps if "float" in row.dtype else 0
@@ -84,7 +92,12 @@ def measure(row: Row, peers: list[str], device: str, budget: float) -> dict[str,
     if not error <= 2 * rounding + 1e-4:
         raise AssertionError(f"fastpool differs from torch by {error:.1e} on {row}")
 
-    result: dict[str, Any] = {"name": row.name, "layout": row.layout, "dtype": row.dtype, "mode": row.mode}
+    result: dict[str, Any] = {
+        "name": row.name,
+        "layout": row.layout,
+        "dtype": row.dtype,
+        "mode": row.mode,
+    }
     result["copy"] = microseconds(lambda _: _copy(moved, row, device))
     result["fastpool"] = microseconds(functools.partial(contenders.ours, row))
     for name in peers:

@@ -17,7 +17,9 @@ def read_results(file: Path) -> tuple[Result, list[Result]]:
 
 
 def best_peer(result: Result) -> str | None:
-    return min((name for name in PEER_NAMES if name in result), key=result.__getitem__, default=None)
+    return min(
+        (name for name in PEER_NAMES if name in result), key=result.__getitem__, default=None
+    )
 
 
 def speedup(result: Result, peer: str) -> float | None:
@@ -37,7 +39,9 @@ def _line(label: str, results: list[Result], peers: list[str]) -> str:
 def _worst(title: str, results: list[Result], badness: Callable[[Result], float]) -> list[str]:
     lines = ["", title]
     for result in sorted(results, key=badness, reverse=True)[:10]:
-        times = ", ".join(f"{n} {result[n]:g}" for n in ("fastpool", "copy", *PEER_NAMES) if n in result)
+        times = ", ".join(
+            f"{n} {result[n]:g}" for n in ("fastpool", "copy", *PEER_NAMES) if n in result
+        )
         label = " ".join(result[key] for key in ("name", "layout", "dtype", "mode"))
         lines.append(f"  {badness(result):6.2f}x  {label}: {times}")
     return lines
@@ -58,10 +62,14 @@ def summary(results: list[Result]) -> str:
         shown = [label for label in groups if len(keys) == 1 or label.startswith("float32 infer")]
         lines += [_line(label, groups[label], peers) for label in sorted(shown)]
     contested = [result for result in results if best_peer(result)]
-    lines += _worst("Worst over the best peer (us)", contested, lambda r: 1 / (speedup(r, "best peer") or 1))
+    lines += _worst(
+        "Worst over the best peer (us)", contested, lambda r: 1 / (speedup(r, "best peer") or 1)
+    )
     lines += _worst("Worst over a copy (us)", results, lambda r: r["fastpool"] / r["copy"])
     wrong = sorted({f"{peer} on {r['name']}" for r in results for peer in r.get("wrong", [])})
-    return "\n".join(lines + ["", f"Left out for a different result: {', '.join(wrong)}"] * bool(wrong))
+    return "\n".join(
+        lines + ["", f"Left out for a different result: {', '.join(wrong)}"] * bool(wrong)
+    )
 
 
 if __name__ == "__main__":

@@ -69,7 +69,9 @@ def make_inputs(row: Row, device: str) -> tuple[Tensor, dict[str, Any]]:
         args["_random_samples"] = torch.rand(*row.shape[:2], row.rank, device=device).to(dtype)
     if row.op.startswith("max_unpool"):
         kernel = row.per_axis("kernel_size")
-        unpooled = torch.randn(*row.shape[:2], *map(math.prod, zip(row.shape[2:], kernel, strict=True)), device=device)
+        unpooled = torch.randn(
+            *row.shape[:2], *map(math.prod, zip(row.shape[2:], kernel, strict=True)), device=device
+        )
         pool = getattr(torch.nn.functional, f"max_pool{row.rank}d")
         args["indices"] = lay_out(pool(unpooled, kernel, return_indices=True)[1], row.layout)
     return lay_out(values.to(dtype), row.layout).requires_grad_(row.mode != "infer"), args

@@ -1,7 +1,7 @@
 """Times fastpool beside its peers and a copy of the same bytes, with every result checked.
 
-    python benchmarks/run.py standard
-    python benchmarks/run.py shape max_pool2d 8,64,112,112 kernel_size=3 stride=2 padding=1
+python benchmarks/run.py standard
+python benchmarks/run.py shape max_pool2d 8,64,112,112 kernel_size=3 stride=2 padding=1
 """
 
 import argparse
@@ -29,7 +29,9 @@ WORKLOADS = {
 
 
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawTextHelpFormatter
+    )
     parser.add_argument("suite", choices=[*WORKLOADS, "untuned", "shape"])
     parser.add_argument("call", nargs="*", help="for `shape`: the op, the shape, and name=value")
     parser.add_argument("--device", choices=ALL_PEERS, default=default_device())
@@ -42,7 +44,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--output", type=Path, help="where to write the rows, as JSON lines")
     options = parser.parse_args()
     if options.suite == "shape" and len(options.call) < 2:
-        parser.error("`shape` needs an op and a shape, such as: max_pool2d 8,64,56,56 kernel_size=2")
+        parser.error(
+            "`shape` needs an op and a shape, such as: max_pool2d 8,64,56,56 kernel_size=2"
+        )
     return options
 
 

@@ -21,7 +21,7 @@ def default_device() -> str:
 
 
 def keep_freed_memory() -> None:
-    """Otherwise glibc maps fresh pages for each large result, and their faults dwarf the pooling."""
+    """Otherwise each large result gets fresh pages, whose faults dwarf the pooling."""
     trim_threshold, mmap_max = -1, -4
     ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
     ctypes.CDLL(None).mallopt(mmap_max, 0)
@@ -29,7 +29,9 @@ def keep_freed_memory() -> None:
 
 def describe_machine(device: str) -> dict[str, Any]:
     lines = Path("/proc/cpuinfo").read_text().splitlines()
-    fields = {name.strip(): value.strip() for name, _, value in (line.partition(":") for line in lines)}
+    fields = {
+        name.strip(): value.strip() for name, _, value in (line.partition(":") for line in lines)
+    }
     cpu = f"{fields.get('model name', platform.machine())} (family {fields.get('cpu family')})"
     return {
         "hardware": torch.cuda.get_device_name() if device == "cuda" else cpu,

@@ -50,8 +50,13 @@ def _arguments(rng: random.Random, family: str, sizes: tuple[int, ...]) -> dict[
         return {"kernel_size": 2}
     kernel = per_axis([2, 3, 3, 4, 5, 7, 11][: 5 if len(sizes) == 3 else 7])
     stride = kernel if rng.random() < 0.25 else per_axis([1, 1, 2, 2, 3, 5], limit=False)
-    args: dict[str, Any] = {"kernel_size": kernel, "stride": stride, "ceil_mode": rng.random() < 0.2}
+    args: dict[str, Any] = {
+        "kernel_size": kernel,
+        "stride": stride,
+        "ceil_mode": rng.random() < 0.2,
+    }
     if family == "lp_pool":
+        args["kernel_size"] = kernel if len(sizes) > 1 else kernel[0]  # torch takes no list in 1d
         return args | {"norm_type": rng.choice([1, 2, 3])}
     args["padding"] = [k // 2 for k in kernel] if rng.random() < 0.5 else 0
     if family == "avg_pool":

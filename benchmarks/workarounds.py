@@ -22,7 +22,9 @@ def _pads(row: Row) -> list[tuple[int, int]] | None:
         return [(total // 2, total - total // 2) for total in totals]
     if isinstance(padding[0], list):
         return [(before, after) for before, after in padding]
-    too_wide = "padding" in row.args and any(2 * p > k for p, k in zip(padding, kernel, strict=True))
+    too_wide = "padding" in row.args and any(
+        2 * p > k for p, k in zip(padding, kernel, strict=True)
+    )
     return [(p, p) for p in padding] if too_wide else None
 
 
@@ -42,7 +44,9 @@ def in_torch(row: Row) -> Pool:
         return lambda x, norm_type, **_: _dilated_sum(x**norm_type, row) ** (1 / norm_type)
     if family == "sum_pool":
         if row.rank > 1:
-            return lambda x, **args: getattr(F, f"avg_pool{row.rank}d")(x, **args, divisor_override=1)
+            return lambda x, **args: getattr(F, f"avg_pool{row.rank}d")(
+                x, **args, divisor_override=1
+            )
         return lambda x, **args: F.avg_pool2d(
             x[..., None, :], (1, volume), (1, *row.per_axis("stride")),
             (0, *row.per_axis("padding", 0)), args.get("ceil_mode", False), divisor_override=1,
@@ -50,7 +54,9 @@ def in_torch(row: Row) -> Pool:
 
     native = getattr(F, row.op.replace("min", "max"))
     pads = _pads(row)
-    refused_dtype = row.dtype == "bool" or ("int" in row.dtype and (row.rank == 1 or "adaptive" in family or "min" in family))
+    refused_dtype = row.dtype == "bool" or (
+        "int" in row.dtype and (row.rank == 1 or "adaptive" in family or "min" in family)
+    )
     if pads is None and "min" not in family and not refused_dtype:
         return native
 

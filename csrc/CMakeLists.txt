@@ -7,6 +7,7 @@ set(FASTPOOL_TORCH "" CACHE PATH "The folder of the torch package")
 set(FASTPOOL_PYTHON_INCLUDE "" CACHE PATH "Python's headers; empty builds the op library alone")
 set(FASTPOOL_CUDA_FLAGS "" CACHE STRING "nvcc's -gencode flags; empty builds for the CPU alone")
 set(FASTPOOL_CUDA_ARCHITECTURES "" CACHE STRING "The same architectures, for messages")
+set(FASTPOOL_LEFT_OUT "" CACHE STRING "Instruction sets that a test build has no use for")
 
 # The kernels are vectorised and unrolled by hand, so -O3 would only add build time.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2")
@@ -40,9 +41,14 @@ target_link_options(fastpool PRIVATE -fopenmp)
 # here keeps wide instructions out of code that a narrower processor runs.
 file(GLOB simd_sources CONFIGURE_DEPENDS cpu/simd/*.cpp)
 function(add_instruction_set name)
+  if(name IN_LIST FASTPOOL_LEFT_OUT)
+    return()
+  endif()
   add_library(${name} OBJECT ${simd_sources})
   target_link_libraries(${name} PRIVATE torch_headers)
-  target_compile_options(${name} PRIVATE -DCPU_CAPABILITY=${name} ${ARGN})
+  # The kernels say themselves what to inline and specialise; GCC's own copies only cost time.
+  target_compile_options(${name} PRIVATE -DCPU_CAPABILITY=${name} ${ARGN}
+    $<$<CXX_COMPILER_ID:GNU>:-fno-ipa-cp -fno-ipa-sra -fno-partial-inlining>)
   target_link_libraries(fastpool PRIVATE $<TARGET_OBJECTS:${name}>)
   add_dependencies(fastpool ${name})
 endfunction()
@@ -61,15 +67,15 @@ if(FASTPOOL_CUDA_FLAGS)
   set(CMAKE_CUDA_RUNTIME_LIBRARY None)
   enable_language(CUDA)
   file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.cu)
-  target_sources(fastpool PRIVATE ${cuda_sources})
-  target_compile_options(fastpool PRIVATE
-    $<$<COMPILE_LANGUAGE:CUDA>:--expt-relaxed-constexpr ${FASTPOOL_CUDA_FLAGS}>)
+  add_library(cuda_kernels OBJECT ${cuda_sources})
+  target_link_libraries(cuda_kernels PRIVATE torch_headers)
+  target_compile_options(cuda_kernels PRIVATE --expt-relaxed-constexpr ${FASTPOOL_CUDA_FLAGS})
   set_source_files_properties(ops/backend.cpp PROPERTIES
     COMPILE_DEFINITIONS FASTPOOL_CUDA_ARCHITECTURES="${FASTPOOL_CUDA_ARCHITECTURES}"
     INCLUDE_DIRECTORIES "${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES}")
   # The same runtime as torch's, so that both see one current device and one last error.
   find_library(cudart cudart REQUIRED HINTS ${CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES})
-  target_link_libraries(fastpool PRIVATE c10_cuda ${cudart})
+  target_link_libraries(fastpool PRIVATE cuda_kernels c10_cuda ${cudart})
   set_property(TARGET fastpool APPEND PROPERTY INSTALL_RPATH
     "$ORIGIN/../nvidia/cu13/lib" "$ORIGIN/../nvidia/cuda_runtime/lib")
 endif()

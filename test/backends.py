@@ -20,7 +20,6 @@ DEVICES = ["cpu"] + ["cuda"] * HAS_GPU
 # The second pretends that a few hundred elements are too many for 32 bits.
 _ON_HOST = {"cuda-on-host": 0, "cuda-on-host-64-bit": 400}
 NAMES = [*native.instruction_sets(), *(["cuda"] if HAS_GPU else _ON_HOST)]
-NAMES = os.environ["DEV"].split() if "DEV" in os.environ else NAMES  # DEVONLY
 
 
 def build_with_cmake(name, source, **options):

@@ -81,7 +81,9 @@ def _regular_arguments(rng, sizes, family):
             arguments["divisor_override"] = rng.choice([1, 3, -2])
     if family == "lp_pool":
         arguments["norm_type"] = rng.choice([1, 2, 2, 3, 0.5, 1.7, -1, math.inf, -math.inf])
-    work = math.prod(((n + 2 * d * k) // s + 1) * k for n, (k, s, d, _) in zip(sizes, axes, strict=True))
+    work = math.prod(
+        ((n + 2 * d * k) // s + 1) * k for n, (k, s, d, _) in zip(sizes, axes, strict=True)
+    )
     return arguments, work
 
 

@@ -13,7 +13,12 @@ WINDOW_ARGUMENTS = ("kernel_size", "stride", "padding", "dilation", "ceil_mode")
 
 
 def to_numpy(tensor):
-    return tensor.detach().cpu().to(torch.float64 if tensor.is_floating_point() else torch.int64).numpy()
+    return (
+        tensor.detach()
+        .cpu()
+        .to(torch.float64 if tensor.is_floating_point() else torch.int64)
+        .numpy()
+    )
 
 
 def assert_same(got, expected):
@@ -21,7 +26,7 @@ def assert_same(got, expected):
 
 
 def assert_sum(got, expected, magnitudes, roundings=3):
-    """Within a few float32 (or float64) roundings of the summed magnitudes, and one of the result."""
+    """Within a few float32 or float64 roundings of the magnitudes, and one of the result."""
     stored = torch.finfo(got.dtype)
     computed = torch.finfo(torch.promote_types(got.dtype, torch.float32))
     got = to_numpy(got)
@@ -71,7 +76,9 @@ class Checker:
             windows = reference.fractional(sizes, **arguments, samples=exact)
             arguments["_random_samples"] = samples
             return windows
-        return reference.regular(sizes, **{k: arguments[k] for k in WINDOW_ARGUMENTS if k in arguments})
+        return reference.regular(
+            sizes, **{k: arguments[k] for k in WINDOW_ARGUMENTS if k in arguments}
+        )
 
     def check_routed(self, values, indices, signs=1, **options):
         output, gradient, got = self.differentiate(**options)
@@ -84,7 +91,9 @@ class Checker:
 
     def check_extreme(self):
         smallest = "min" in self.case.family
-        values, indices = reference.extreme(self.x, self.windows(), smallest, bounds_of(self.case.dtype))
+        values, indices = reference.extreme(
+            self.x, self.windows(), smallest, bounds_of(self.case.dtype)
+        )
         assert_same(self.call(self.input), values)
         got_values, got_indices = self.call(self.input, return_indices=True)
         assert got_values.dtype == self.case.dtype
@@ -96,7 +105,9 @@ class Checker:
     def check_average(self):
         windows = self.windows()
         override = 1 if self.case.family == "sum_pool" else self.arguments.get("divisor_override")
-        divisor = reference.divisors(windows, self.arguments.get("count_include_pad", True), override)
+        divisor = reference.divisors(
+            windows, self.arguments.get("count_include_pad", True), override
+        )
         expected = reference.average(self.x, windows, divisor)
         if not self.case.dtype.is_floating_point:
             return assert_same(self.call(self.input), expected)
@@ -131,18 +142,24 @@ class Checker:
         magnitudes = abs(reference.lp_backward(self.x, abs(gradient), windows, p))
         rounding = torch.finfo(got.dtype).eps / min(torch.finfo(got.dtype).eps, 2**-23)
         roundings = 24 + self.running_sum_roundings(windows) + abs(p - 1) * rounding
-        return assert_sum(got, reference.lp_backward(self.x, gradient, windows, p), magnitudes, roundings)
+        return assert_sum(
+            got, reference.lp_backward(self.x, gradient, windows, p), magnitudes, roundings
+        )
 
     def check_unpool(self):
         size = np.multiply(self.case.shape[2:], self.arguments["kernel_size"])
         indices = self.rng.integers(size.prod(), size=self.case.shape)
         expected, kept = reference.unpool(self.x, indices, size)
-        tensor = lay_out(torch.from_numpy(indices).to(self.device), self.rng.choice(LAYOUTS), self.rng)
+        tensor = lay_out(
+            torch.from_numpy(indices).to(self.device), self.rng.choice(LAYOUTS), self.rng
+        )
         output, gradient, got = self.differentiate(tensor)
         assert_same(output, expected)
         flat = (*self.case.shape[:2], 1, size.prod())
         places = indices.reshape(*flat[:3], math.prod(self.case.shape[2:]))
-        assert_same(got, np.take_along_axis(gradient.reshape(flat), places, -1).reshape(kept.shape) * kept)
+        assert_same(
+            got, np.take_along_axis(gradient.reshape(flat), places, -1).reshape(kept.shape) * kept
+        )
 
 
 def check_case(case, device):

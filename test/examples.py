@@ -51,7 +51,9 @@ def _of_rank(rank):
     yield Example(f"avg_pool{rank}d", window | {"count_include_pad": False})
     yield Example(f"adaptive_avg_pool{rank}d", {"output_size": 4})
     yield Example(f"adaptive_max_pool{rank}d", {"output_size": 3})
-    yield Example(f"lp_pool{rank}d", {"norm_type": 3, "kernel_size": 3, "stride": 2, "ceil_mode": True})
+    yield Example(
+        f"lp_pool{rank}d", {"norm_type": 3, "kernel_size": 3, "stride": 2, "ceil_mode": True}
+    )
     yield Example(f"max_unpool{rank}d", {"kernel_size": 2})
     if rank > 1:
         yield Example(f"fractional_max_pool{rank}d", {"kernel_size": 2, "output_size": 3})
@@ -63,12 +65,16 @@ TORCH_EXAMPLES = [
     Example("adaptive_avg_pool2d", {"output_size": 1}),
     Example("adaptive_avg_pool2d", {"output_size": (None, 3)}),
     Example("adaptive_max_pool2d", {"output_size": (5, 3), "return_indices": True}),
-    Example("avg_pool2d", {"kernel_size": 3, "stride": 2, "ceil_mode": True, "divisor_override": 5}),
+    Example(
+        "avg_pool2d", {"kernel_size": 3, "stride": 2, "ceil_mode": True, "divisor_override": 5}
+    ),
 ]
 ADDED_EXAMPLES = [
     Example("max_pool2d", _SAME, False),
     Example("max_pool1d", {"kernel_size": 3, "stride": 1, "padding": 2, "dilation": 2}, False),
-    Example("min_pool2d", {"kernel_size": 3, "padding": ((0, 1), (1, 2)), "return_indices": True}, False),
+    Example(
+        "min_pool2d", {"kernel_size": 3, "padding": ((0, 1), (1, 2)), "return_indices": True}, False
+    ),
     Example("min_pool3d", {"kernel_size": 2, "padding": "valid"}, False),
     Example("adaptive_min_pool2d", {"output_size": 3}, False),
     Example("avg_pool2d", _SAME | {"count_include_pad": False}, False),
@@ -96,7 +102,9 @@ def with_gradient(function, x):
     x = x.detach().requires_grad_()
     result = function(x)
     values = result[0] if isinstance(result, tuple) else result
-    weights = torch.arange(values.numel(), device=x.device).reshape(values.shape).to(values.dtype).cos()
+    weights = (
+        torch.arange(values.numel(), device=x.device).reshape(values.shape).to(values.dtype).cos()
+    )
     return result, torch.autograd.grad(values, x, weights)[0]
 
 

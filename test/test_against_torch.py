@@ -40,7 +40,9 @@ def test_random_calls_that_torch_takes(device):
             continue
         steps = np.broadcast_to(case.arguments.get("dilation", 1), case.rank)
         if (steps <= case.shape[2:]).all():  # torch is wrong about windows with no real tap
-            assert_close(getattr(F, case.name)(x, **options), expected, equal_nan=True, msg=str(case))
+            assert_close(
+                getattr(F, case.name)(x, **options), expected, equal_nan=True, msg=str(case)
+            )
             compared += 1
     assert compared > 50
 
@@ -63,7 +65,9 @@ def test_strides(example, layout, needs_gradient, device):
 @pytest.mark.parametrize("example", TORCH_EXAMPLES, ids=str)
 def test_no_pooling_op_of_torch_runs(example, device):
     ran = ops_run_by(lambda: with_gradient(example.call, example.input(device=device)))
-    assert not [name for name in ran if name.startswith("aten::") and ("pool" in name or "mean" in name)]
+    assert not [
+        name for name in ran if name.startswith("aten::") and ("pool" in name or "mean" in name)
+    ]
 
 
 @pytest.mark.parametrize("name", POOLING_NAMES)
@@ -83,7 +87,13 @@ def test_schemas_are_atens(name):
     def described(namespace):
         schema = getattr(namespace, name).default._schema
         arguments = [
-            (a.name, str(a.real_type), a.N, a.has_default_value(), np.unique(a.default_value).tolist())
+            (
+                a.name,
+                str(a.real_type),
+                a.N,
+                a.has_default_value(),
+                np.unique(a.default_value).tolist(),
+            )
             for a in schema.arguments
         ]
         return arguments, len(schema.returns)

@@ -27,7 +27,9 @@ LARGEST = 2**31 - 1
 )
 def test_every_form_of_an_int_gives_the_same(form):
     for pool in (F.max_pool2d, F.min_pool2d, F.avg_pool2d, F.sum_pool2d):
-        assert_close(pool(X, form(3), form(2), form(1), dilation=form(2)), pool(X, 3, 2, 1, dilation=2))
+        assert_close(
+            pool(X, form(3), form(2), form(1), dilation=form(2)), pool(X, 3, 2, 1, dilation=2)
+        )
     for pool in (F.adaptive_avg_pool2d, F.adaptive_max_pool2d):
         assert_close(pool(X, form(3)), pool(X, 3))
     assert_close(F.lp_pool2d(X, np.float32(2), form(2)), F.lp_pool2d(X, 2, 2))
@@ -40,7 +42,9 @@ def test_forms_of_stride_and_padding():
     assert_close(F.max_pool2d(X, 3, 1, "valid"), F.max_pool2d(X, 3, 1))
     assert_close(F.max_pool2d(X, 3, 1, "same"), F.max_pool2d(X, 3, 1, 1))
     assert_close(F.max_pool2d(X, 3, 2, "same"), F.max_pool2d(X, 3, 2, [[0, 1], [0, 1]]))
-    assert_close(F.max_pool2d(X, 3, 2, ((0, 1), 1)), F.max_pool2d(X, 3, 2, np.array([[0, 1], [1, 1]])))
+    assert_close(
+        F.max_pool2d(X, 3, 2, ((0, 1), 1)), F.max_pool2d(X, 3, 2, np.array([[0, 1], [1, 1]]))
+    )
     assert F.max_pool2d(X, 3, 1, 2, 2).shape == X.shape
     assert F.adaptive_max_pool2d(X, (None, np.int64(2))).shape == (2, 3, 8, 2)
 
@@ -78,7 +82,11 @@ def test_forms_of_stride_and_padding():
         (lambda: F.avg_pool2d(X[0, 0], 2), IndexError, r"input.*\[8, 8\]"),
         (lambda: F.max_pool1d(X, 2), RuntimeError, r"max_pool1d.*input.*\[2, 3, 8, 8\]"),
         (lambda: F.max_pool2d(X[:, :0], 2), RuntimeError, r"empty.*\[2, 0, 8, 8\]"),
-        (lambda: F.adaptive_max_pool2d(X[..., :0], 2), RuntimeError, r"adaptive_max_pool2d\(.*empty"),
+        (
+            lambda: F.adaptive_max_pool2d(X[..., :0], 2),
+            RuntimeError,
+            r"adaptive_max_pool2d\(.*empty",
+        ),
         (lambda: F.adaptive_max_pool2d(X, None), TypeError, "output_size.*None"),
         (lambda: F.adaptive_max_pool2d(X, 2**40), RuntimeError, "too many elements"),
         (lambda: F.lp_pool2d(X, float("nan"), 2), ValueError, "norm_type.*nan"),
@@ -86,7 +94,11 @@ def test_forms_of_stride_and_padding():
         (lambda: F.fractional_max_pool2d(X, 2), ValueError, "output_size or output_ratio"),
         (lambda: F.fractional_max_pool2d(X, 2, 8), RuntimeError, r"output_size \[8, 8\]"),
         (lambda: F.fractional_max_pool2d(X, 2, 2**63 - 1), RuntimeError, "output_size"),
-        (lambda: F.fractional_max_pool2d(X, 2, 3, _random_samples=X[:1, :, 0, :2]), RuntimeError, "random_samples"),
+        (
+            lambda: F.fractional_max_pool2d(X, 2, 3, _random_samples=X[:1, :, 0, :2]),
+            RuntimeError,
+            "random_samples",
+        ),
         (lambda: F.max_unpool2d(X, X.int(), 2), RuntimeError, "indices.*Long.*Int"),
         (lambda: F.max_unpool2d(X, X[:1].long(), 2), RuntimeError, r"indices.*\[1, 3, 8, 8\]"),
         (lambda: F.max_unpool2d(X, X.long(), 2, output_size=[1, 2, 3]), ValueError, "output_size"),
@@ -108,7 +120,10 @@ def test_the_largest_arguments_give_the_right_result(backend):
         (lambda x: F.sum_pool2d(x, **whole), lambda x: x.sum((2, 3), True)),
         (lambda x: F.avg_pool2d(x, **whole) * LARGEST**2, lambda x: x.sum((2, 3), True)),
         (lambda x: F.max_pool2d(x, 1, LARGEST, dilation=LARGEST), lambda x: x[..., :1, :1]),
-        (lambda x: F.max_pool2d(x, LARGEST, 1, "same"), lambda x: x.amax((2, 3), True).expand_as(x)),
+        (
+            lambda x: F.max_pool2d(x, LARGEST, 1, "same"),
+            lambda x: x.amax((2, 3), True).expand_as(x),
+        ),
         (lambda x: F.sum_pool2d(x, **first), lambda x: x[..., 1:2, 2:3]),
     ):
         assert_close(with_gradient(ours, x), with_gradient(theirs, x))

@@ -13,7 +13,9 @@ from examples import EXAMPLES, ops_run_by, with_gradient
 @pytest.mark.parametrize("example", EXAMPLES, ids=str)
 def test_first_and_second_derivatives(example, device):
     x = example.input(torch.float64, device).requires_grad_()
-    assert gradcheck(example.values, x, check_forward_ad=True, check_batched_grad=True, fast_mode=True)
+    assert gradcheck(
+        example.values, x, check_forward_ad=True, check_batched_grad=True, fast_mode=True
+    )
     assert gradgradcheck(example.values, x, check_fwd_over_rev=True, fast_mode=True)
 
 
@@ -26,7 +28,13 @@ def saved_by(function, x):
 
 @pytest.mark.parametrize(
     ("kernel", "dtype"),
-    [((3, 3), torch.uint8), ((15, 17), torch.uint8), ((1, 255), torch.uint8), ((16, 16), torch.int32), ((1, 256), torch.int32)],
+    [
+        ((3, 3), torch.uint8),
+        ((15, 17), torch.uint8),
+        ((1, 255), torch.uint8),
+        ((16, 16), torch.int32),
+        ((1, 256), torch.int32),
+    ],
 )
 @pytest.mark.parametrize("channels_last", [False, True])
 def test_max_saves_only_its_winners(kernel, dtype, channels_last, backend):
@@ -40,7 +48,10 @@ def test_max_saves_only_its_winners(kernel, dtype, channels_last, backend):
 
 
 def test_small_adaptive_windows_save_one_byte():
-    assert saved_by(lambda x: F.adaptive_max_pool2d(x, 4), torch.randn(1, 13, 13))[1][0].dtype == torch.uint8
+    assert (
+        saved_by(lambda x: F.adaptive_max_pool2d(x, 4), torch.randn(1, 13, 13))[1][0].dtype
+        == torch.uint8
+    )
 
 
 @pytest.mark.parametrize("pool", [F.avg_pool2d, F.sum_pool2d, F.adaptive_avg_pool2d])
@@ -73,6 +84,8 @@ def test_the_output_may_be_changed_in_place():
 def test_checkpointing_and_inference_mode(example, device):
     x = example.input(device=device)
     expected = with_gradient(example.expected, x)
-    assert_close(with_gradient(lambda x: checkpoint(example.call, x, use_reentrant=False), x), expected)
+    assert_close(
+        with_gradient(lambda x: checkpoint(example.call, x, use_reentrant=False), x), expected
+    )
     with torch.inference_mode():
         assert_close(example.call(x.clone()), expected[0])

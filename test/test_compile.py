@@ -18,7 +18,9 @@ def _fresh_compiler():
 @pytest.mark.parametrize("example", EXAMPLES, ids=str)
 def test_one_graph_serves_every_size(example, device):
     counter = CompileCounterWithBackend("aot_eager")
-    compiled = torch.compile(lambda x: example.call(x), backend=counter, fullgraph=True, dynamic=True)
+    compiled = torch.compile(
+        lambda x: example.call(x), backend=counter, fullgraph=True, dynamic=True
+    )
     for grow in (4, 5, 8, 30):
         x = example.input(device=device, grow=grow)
         assert_close(with_gradient(compiled, x), with_gradient(example.expected, x))
@@ -39,8 +41,15 @@ def test_inductor(dynamic, device):
     counter = CompileCounterWithBackend("inductor")
     compiled = torch.compile(all_examples, backend=counter, fullgraph=True, dynamic=dynamic)
     for grow in (4, 7) if dynamic else (0,):
-        inputs = [example.input(device=device, grow=grow).requires_grad_() for example in FEW_EXAMPLES]
-        assert_close(with_gradients(compiled, inputs), with_gradients(all_examples, inputs), atol=1e-4, rtol=1e-4)
+        inputs = [
+            example.input(device=device, grow=grow).requires_grad_() for example in FEW_EXAMPLES
+        ]
+        assert_close(
+            with_gradients(compiled, inputs),
+            with_gradients(all_examples, inputs),
+            atol=1e-4,
+            rtol=1e-4,
+        )
     assert counter.frame_count == 1
 
 
@@ -59,7 +68,9 @@ def test_inductor_inference_keeps_the_contract(channels_last, device):
     x = torch.randn(2, 16, 8, 8, device=device)
     x[0, 0, 3, 3], x[0, 1] = float("nan"), -float("inf")
     x = x.contiguous(memory_format=torch.channels_last) if channels_last else x
-    assert_close(torch.compile(pools, fullgraph=True)(x), pools(x), equal_nan=True, check_stride=True)
+    assert_close(
+        torch.compile(pools, fullgraph=True)(x), pools(x), equal_nan=True, check_stride=True
+    )
 
 
 @pytest.mark.parametrize("adopt", ["convert", "enable"])
@@ -88,7 +99,9 @@ def test_compiled_autograd(example):
         x = example.input(grow=grow).requires_grad_()
         loss = example.values(x).sin().sum()
         (expected,) = torch.autograd.grad(loss, x, retain_graph=True)
-        with torch._dynamo.compiled_autograd._enable(torch.compile(backend=counter, fullgraph=True)):
+        with torch._dynamo.compiled_autograd._enable(
+            torch.compile(backend=counter, fullgraph=True)
+        ):
             loss.backward()
         assert_close(x.grad, expected)
     assert counter.frame_count >= 1

@@ -55,7 +55,9 @@ def test_ties_go_to_the_first_in_row_major_order(backend):
 
 
 def test_changing_indices_makes_backward_raise(device):
-    values, indices = F.max_pool2d(torch.randn(1, 4, 4, device=device).requires_grad_(), 2, return_indices=True)
+    values, indices = F.max_pool2d(
+        torch.randn(1, 4, 4, device=device).requires_grad_(), 2, return_indices=True
+    )
     indices.zero_()
     with pytest.raises(RuntimeError, match="inplace"):
         values.sum().backward()
@@ -74,7 +76,9 @@ def test_a_window_of_ones_gives_exactly_one(dtype, backend):
     ones = torch.ones(1, 8, 130, dtype=dtype, device=backend)
     for kernel in range(1, 131):
         assert (F.avg_pool1d(ones, kernel, 1) == 1).all()
-        assert (F.avg_pool1d(last(ones), kernel, 3, kernel // 2, count_include_pad=False) == 1).all()
+        assert (
+            F.avg_pool1d(last(ones), kernel, 3, kernel // 2, count_include_pad=False) == 1
+        ).all()
         assert (F.adaptive_avg_pool1d(ones, kernel) == 1).all()
 
 
@@ -109,7 +113,9 @@ def test_lp(backend):
 @pytest.mark.parametrize("power", [0.5, 0.3, 1, 2, 3])
 def test_lp_of_a_zero_sum_has_zero_gradient(power, create_graph, backend):
     x = row([0.0, 0], backend).requires_grad_()
-    assert_row(torch.autograd.grad(F.lp_pool1d(x, power, 2), x, create_graph=create_graph)[0], [0, 0])
+    assert_row(
+        torch.autograd.grad(F.lp_pool1d(x, power, 2), x, create_graph=create_graph)[0], [0, 0]
+    )
 
 
 def test_bfloat16_lp_keeps_a_nan(backend):
@@ -135,7 +141,9 @@ def test_empty_batch(example, device):
 
 def test_no_outputs_give_a_zero_gradient(device):
     for pool in (F.adaptive_avg_pool2d, F.adaptive_max_pool2d):
-        result, gradient = with_gradient(lambda x, pool=pool: pool(x, 0), torch.randn(2, 3, 4, 4, device=device))
+        result, gradient = with_gradient(
+            lambda x, pool=pool: pool(x, 0), torch.randn(2, 3, 4, 4, device=device)
+        )
         assert result.shape == (2, 3, 0, 0)
         assert not gradient.any()
 
@@ -181,7 +189,9 @@ class TestWhereTorchIsWrong:
         x = torch.ones(1, 2, 1, device=backend)
         window = {"kernel_size": 2, "padding": 1, "dilation": 2}
         for pool, value in ((F.max_pool1d, -INF), (F.min_pool1d, INF)):
-            (values, indices), gradient = with_gradient(lambda x, p=pool: p(x, **window, return_indices=True), x)
+            (values, indices), gradient = with_gradient(
+                lambda x, p=pool: p(x, **window, return_indices=True), x
+            )
             assert_row(values, [value] * 2)
             assert_row(indices, [-1, -1])
             assert_row(gradient, [0, 0])
@@ -193,7 +203,10 @@ class TestWhereTorchIsWrong:
             assert_row(F.lp_pool1d(x, power, **window), [0, 0])
 
     def test_half_lp_does_not_overflow(self, backend):
-        assert F.lp_pool2d(torch.full((1, 2, 2), 300, dtype=torch.half, device=backend), 2, 2).item() == 600
+        assert (
+            F.lp_pool2d(torch.full((1, 2, 2), 300, dtype=torch.half, device=backend), 2, 2).item()
+            == 600
+        )
 
     def test_half_fractional_windows_are_float32s(self, backend):
         x = torch.randn(1, 4, 3000, 2, device=backend).half()
@@ -233,7 +246,9 @@ class TestWhereTorchIsWrong:
         assert_row(F.adaptive_avg_pool3d(x, 1), [60, 60])
 
     @pytest.mark.parametrize("size", [-5, [], 9 * 10**18])
-    @pytest.mark.parametrize("pool", [F.adaptive_avg_pool2d, F.adaptive_max_pool3d, F.adaptive_max_pool1d])
+    @pytest.mark.parametrize(
+        "pool", [F.adaptive_avg_pool2d, F.adaptive_max_pool3d, F.adaptive_max_pool1d]
+    )
     def test_absurd_adaptive_sizes(self, pool, size):
         x = torch.ones([2] * (int(pool.__name__[-2]) + 1))
         with pytest.raises((RuntimeError, ValueError), match="output_size"):

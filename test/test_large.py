@@ -1,5 +1,7 @@
 """Sizes past 32 bits and past a CUDA grid dimension. The slow ones need about 18 GB of memory."""
 
+from functools import partial
+
 import pytest
 import torch
 from torch.testing import assert_close
@@ -11,18 +13,20 @@ LAYOUTS = [torch.contiguous_format, torch.channels_last]
 
 
 @pytest.mark.parametrize("layout", LAYOUTS, ids=str)
-@pytest.mark.parametrize("shape", [(70_000, 2, 2, 2), (1, 70_000, 2, 2), (1, 2, 140_000, 2), (1, 2, 2, 140_000)])
+@pytest.mark.parametrize(
+    "shape", [(70_000, 2, 2, 2), (1, 70_000, 2, 2), (1, 2, 140_000, 2), (1, 2, 2, 140_000)]
+)
 def test_more_planes_or_rows_than_a_grid_dimension(shape, layout, backend):
     x = torch.randn(shape, device=backend).contiguous(memory_format=layout)
     for name in ("max_pool2d", "avg_pool2d"):
-        got, expected = (
-            with_gradient(lambda x, pool=getattr(module, name): pool(x, 2), x) for module in (F, torch.nn.functional)
-        )
-        assert_close(got, expected)
+        pools = (partial(getattr(each, name), kernel_size=2) for each in (F, torch.nn.functional))
+        assert_close(*(with_gradient(pool, x) for pool in pools))
 
 
 def test_more_than_two_to_the_24_rows(device):
-    x = torch.randn(1, 1, 16_777_217, 2, device=device).contiguous(memory_format=torch.channels_last)
+    x = torch.randn(1, 1, 16_777_217, 2, device=device).contiguous(
+        memory_format=torch.channels_last
+    )
     assert F.max_pool2d(x, 1).equal(x)
 
 
@@ -45,13 +49,19 @@ HUGE_SHAPES = {
 }
 each_huge_shape = pytest.mark.parametrize(
     ("shape", "layout"),
-    [pytest.param(s, each, id=f"{name} {each}") for name, (s, layouts) in HUGE_SHAPES.items() for each in layouts],
+    [
+        pytest.param(s, each, id=f"{name} {each}")
+        for name, (s, layouts) in HUGE_SHAPES.items()
+        for each in layouts
+    ],
 )
 
 
 @pytest.mark.slow
 @each_huge_shape
-@pytest.mark.parametrize(("pool", "scale", "count"), [(F.max_pool2d, 1, 1), (F.avg_pool2d, 0.25, 4)])
+@pytest.mark.parametrize(
+    ("pool", "scale", "count"), [(F.max_pool2d, 1, 1), (F.avg_pool2d, 0.25, 4)]
+)
 def test_small_windows(shape, layout, pool, scale, count, device):
     x = zeros_with_marks(shape, layout, torch.bfloat16, device).requires_grad_()
     assert x.numel() > 2**31
@@ -59,7 +69,10 @@ def test_small_windows(shape, layout, pool, scale, count, device):
     y = pool(x, 2)
     assert_only_marks(y, 4 * scale, 8 * scale)
     (gradient,) = torch.autograd.grad(y, x, y.detach())
-    assert (gradient[0, 0, 0, 0].item(), gradient[-1, -1, -1, -1].item()) == (4 * scale**2, 8 * scale**2)
+    assert (gradient[0, 0, 0, 0].item(), gradient[-1, -1, -1, -1].item()) == (
+        4 * scale**2,
+        8 * scale**2,
+    )
     assert gradient.count_nonzero().item() == 2 * count
 
 
@@ -76,7 +89,9 @@ def test_global_windows(shape, layout, device):
     y = F.adaptive_avg_pool2d(x, 1)
     assert y[-1, -1].item() == pytest.approx((12 if y.numel() == 1 else 8) / plane, rel=2**-7)
     (gradient,) = torch.autograd.grad(y.sum(), x)
-    assert [bound.item() for bound in gradient.aminmax()] == pytest.approx([1 / plane] * 2, rel=2**-7)
+    assert [bound.item() for bound in gradient.aminmax()] == pytest.approx(
+        [1 / plane] * 2, rel=2**-7
+    )
 
 
 @pytest.mark.slow

@@ -31,7 +31,9 @@ def test_outputs_and_gradients_are_torchs(name, device):
     def step():
         output = model(x)
         wanted = [x, *model.parameters()]
-        results.append((output, torch.autograd.grad(output.sin().sum(), wanted, materialize_grads=True)))
+        results.append(
+            (output, torch.autograd.grad(output.sin().sum(), wanted, materialize_grads=True))
+        )
 
     step()
     with fastpool.enabled():

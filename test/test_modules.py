@@ -20,7 +20,9 @@ def make(namespace, name):
     rank = int(name[-2])
     x = torch.rand(2, 3, *[8] * rank) + 0.5
     if "Unpool" in name:
-        return getattr(namespace, name)(2), getattr(F, f"max_pool{rank}d")(x, 2, return_indices=True)
+        return getattr(namespace, name)(2), getattr(F, f"max_pool{rank}d")(
+            x, 2, return_indices=True
+        )
     if "Fractional" in name:
         samples = torch.linspace(0, 0.9, 6 * rank).view(2, 3, rank)
         return getattr(namespace, name)(2, output_ratio=0.5, _random_samples=samples), (x,)
@@ -71,12 +73,15 @@ def test_added_arguments(name, function, options, padding):
 @pytest.mark.parametrize("padding", ["same", ((0, 1),)], ids=str)
 def test_added_padding_in_1d(padding):
     x = torch.randn(2, 3, 8)
-    assert_close(torch.jit.script(fastpool.nn.AvgPool1d(3, 2, padding))(x), F.avg_pool1d(x, 3, 2, padding))
+    assert_close(
+        torch.jit.script(fastpool.nn.AvgPool1d(3, 2, padding))(x), F.avg_pool1d(x, 3, 2, padding)
+    )
 
 
 @pytest.mark.parametrize("rank", [1, 2, 3])
 @pytest.mark.parametrize(
-    ("name", "family"), [("MinPool", "min_pool"), ("SumPool", "sum_pool"), ("AdaptiveMinPool", "adaptive_min_pool")]
+    ("name", "family"),
+    [("MinPool", "min_pool"), ("SumPool", "sum_pool"), ("AdaptiveMinPool", "adaptive_min_pool")],
 )
 def test_added_modules(name, family, rank):
     x = torch.randn(2, 3, *[6] * rank)
@@ -121,7 +126,12 @@ def test_convert_takes_a_subclass_without_one():
     x = torch.randn(1, 8, 8)
     module = fastpool.convert(fastpool.convert(Halving()))
     assert isinstance(module, Halving)
-    for each in (module, pickle.loads(pickle.dumps(module)), copy.deepcopy(module), torch.jit.script(module)):
+    for each in (
+        module,
+        pickle.loads(pickle.dumps(module)),
+        copy.deepcopy(module),
+        torch.jit.script(module),
+    ):
         assert_close(each(x), Halving()(x))
         assert uses_fastpool(lambda each=each: each(x))
 

@@ -62,7 +62,9 @@ def average_pool(attributes, x):
     counts_padding = bool(attributes.get("count_include_pad"))
     if counts_padding and window["ceil_mode"]:
         # These cases count the overhang of ceil mode as padding, so it is given as such.
-        steps = zip(window["padding"], *map(window.get, ("kernel_size", "stride", "dilation")), strict=True)
+        steps = zip(
+            window["padding"], *map(window.get, ("kernel_size", "stride", "dilation")), strict=True
+        )
         window["padding"] = [(b, min(a + s - 1, d * (k - 1))) for (b, a), k, s, d in steps]
         window["ceil_mode"] = False
     return [pool(x, **window, count_include_pad=counts_padding)]
@@ -76,7 +78,10 @@ def lp_pool(attributes, x):
 def max_unpool(attributes, x, indices, output_shape=None):
     kernel, rank = attributes["kernel_shape"], x.dim() - 2
     stride, pads = attributes.get("strides", [1] * rank), attributes.get("pads", [0] * rank)[:rank]
-    usual = [(n - 1) * s + k - 2 * p for n, k, s, p in zip(x.shape[2:], kernel, stride, pads, strict=True)]
+    usual = [
+        (n - 1) * s + k - 2 * p
+        for n, k, s, p in zip(x.shape[2:], kernel, stride, pads, strict=True)
+    ]
     size = usual if output_shape is None else output_shape.tolist()[2:]
     indices = indices - plane_starts(x, math.prod(size))
     if rank <= 3:
@@ -108,4 +113,6 @@ def test_node_case(case, backend):
         with torch.device(backend):
             results = ADAPTERS[node.op_type](attributes, *map(torch.tensor, inputs))
         for got, expected in zip(results[: len(outputs)], outputs, strict=True):
-            np.testing.assert_allclose(got.cpu().numpy(), expected, case.rtol, case.atol, strict=True)
+            np.testing.assert_allclose(
+                got.cpu().numpy(), expected, case.rtol, case.atol, strict=True
+            )

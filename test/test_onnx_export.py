@@ -24,7 +24,7 @@ class Function(torch.nn.Module):
 
 def exported(module, x, dynamic_dims=()):
     """The module as a function that ONNX Runtime computes, and the kinds of node that it has."""
-    shapes = ({dim: torch.export.Dim.DYNAMIC for dim in dynamic_dims},) if dynamic_dims else None
+    shapes = (dict.fromkeys(dynamic_dims, torch.export.Dim.DYNAMIC),) if dynamic_dims else None
     model = torch.onnx.export(module.eval(), (x,), dynamic_shapes=shapes, verbose=False).model_proto
     onnx.checker.check_model(model)
     assert {node.domain for node in model.graph.node} == {""}
@@ -76,7 +76,9 @@ def test_ties_nan_and_repeated_indices_are_exact():
     assert_close(exported(Function(pools), x)[0](x), pools(x), equal_nan=True, rtol=0, atol=0)
 
 
-@pytest.mark.parametrize("dtype", [torch.bool, torch.uint8, torch.int16, torch.int64, torch.float16])
+@pytest.mark.parametrize(
+    "dtype", [torch.bool, torch.uint8, torch.int16, torch.int64, torch.float16]
+)
 def test_other_dtypes(dtype):
     module = Function(lambda x: (F.max_pool2d(x, 3, 2, "same"), F.adaptive_min_pool2d(x, 3)))
     x = torch.randint(0, 4, (1, 2, 7, 8)).to(dtype)
@@ -84,7 +86,11 @@ def test_other_dtypes(dtype):
 
 
 def test_the_torchscript_exporter(tmp_path):
-    layers = fastpool.nn.MaxPool2d(3, 2, 1), fastpool.nn.AvgPool2d(3, 2, "same"), fastpool.nn.AdaptiveMaxPool2d(3)
+    layers = (
+        fastpool.nn.MaxPool2d(3, 2, 1),
+        fastpool.nn.AvgPool2d(3, 2, "same"),
+        fastpool.nn.AdaptiveMaxPool2d(3),
+    )
     model, x = torch.nn.Sequential(*layers), torch.randn(1, 2, 19, 17)
     torch.onnx.export(model, (x,), tmp_path / "model.onnx", dynamo=False, input_names=["x"])
     (got,) = onnxruntime.InferenceSession(tmp_path / "model.onnx").run(None, {"x": x.numpy()})

@@ -94,7 +94,9 @@ def test_backward_works_after_disable():
     x = X.clone().requires_grad_()
     with fastpool.enabled():
         y = torch.max_pool2d(x, 2)
-    assert_close(torch.autograd.grad(y.sum(), x), torch.autograd.grad(torch.max_pool2d(x, 2).sum(), x))
+    assert_close(
+        torch.autograd.grad(y.sum(), x), torch.autograd.grad(torch.max_pool2d(x, 2).sum(), x)
+    )
 
 
 def test_a_loaded_torchscript_file():
@@ -167,7 +169,9 @@ class AtenOnly(TwoTensor):
         assert op.namespace == "aten"
         plain = torch.utils._pytree.tree_map_only(cls, lambda each: each.a, (args, kwargs or {}))
         result = op(*plain[0], **plain[1])
-        wrapped = torch.utils._pytree.tree_map_only(torch.Tensor, lambda each: cls(each, each), result)
+        wrapped = torch.utils._pytree.tree_map_only(
+            torch.Tensor, lambda each: cls(each, each), result
+        )
         return return_and_correct_aliasing(op, args, kwargs or {}, wrapped)
 
 

@@ -124,7 +124,9 @@ def test_arbitrary_winners_stay_in_their_own_plane(pool, channels_last, dtype, b
     for op, (source, winners, *rest) in calls_of(pool, x):
         if op not in (ops._scatter.default, ops._gather.default):
             continue
-        wild = rng.choice([-(2**63), -(2**31), -1, 0, 8, 81, 90, 255, 2**32 + 3, 2**63 - 1], winners.shape)
+        wild = rng.choice(
+            [-(2**63), -(2**31), -1, 0, 8, 81, 90, 255, 2**32 + 3, 2**63 - 1], winners.shape
+        )
         source = torch.zeros_like(source)
         source[1, 5] = 1
         result = op(source, torch.from_numpy(wild).to(winners), *rest)

@@ -72,7 +72,12 @@ def test_in_dataloader_workers(start):
     samples = list(torch.randn(4, 8, 128, 128))
     expected = pool_sample(samples)  # so that the thread pool is running before the fork
     loader = torch.utils.data.DataLoader(
-        samples, 2, num_workers=2, collate_fn=pool_sample, multiprocessing_context=start, timeout=120
+        samples,
+        2,
+        num_workers=2,
+        collate_fn=pool_sample,
+        multiprocessing_context=start,
+        timeout=120,
     )
     assert torch.cat(list(loader)).equal(expected)
 

@@ -49,7 +49,8 @@ def test_samples(info, dtype, device):
     assert samples
     for sample in samples:
         got, expected = (
-            with_gradient(seeded(each, *sample.args, **sample.kwargs), sample.input) for each in (ours, theirs)
+            with_gradient(seeded(each, *sample.args, **sample.kwargs), sample.input)
+            for each in (ours, theirs)
         )
         if "unpool" in info.name:
             # torch gives a gradient to every value with a repeated index; we, only to the one kept.
@@ -57,12 +58,16 @@ def test_samples(info, dtype, device):
         assert_close(got, expected, msg=lambda text, sample=sample: f"{text}\n{sample.summary()}")
 
 
-@pytest.mark.parametrize("info", [info for info in OPS if info.error_inputs_func], ids=lambda info: info.full_name)
+@pytest.mark.parametrize(
+    "info", [info for info in OPS if info.error_inputs_func], ids=lambda info: info.full_name
+)
 def test_error_inputs(info, device):
     ours, _ = both_of(info)
     for error in info.error_inputs(device):
         sample = error.sample_input
-        if "pad should be at most half" in error.error_regex and pads_beyond_half_the_kernel(sample):
+        if "pad should be at most half" in error.error_regex and pads_beyond_half_the_kernel(
+            sample
+        ):
             continue
         with pytest.raises(error.error_type):
             ours(sample.input, *sample.args, **sample.kwargs)
@@ -70,12 +75,23 @@ def test_error_inputs(info, device):
 
 @pytest.mark.parametrize("info", MODULES, ids=lambda info: info.name)
 def test_module_samples(info, device):
-    samples = info.module_inputs_func(info, device=device, dtype=torch.float64, requires_grad=False, training=True)
+    samples = info.module_inputs_func(
+        info, device=device, dtype=torch.float64, requires_grad=False, training=True
+    )
     assert samples
     for sample in samples:
         built, called = sample.constructor_input, sample.forward_input
         ours, theirs = (
-            seeded(getattr(each, info.module_cls.__name__)(*built.args, **built.kwargs), *called.args[1:], **called.kwargs)
+            seeded(
+                getattr(each, info.module_cls.__name__)(*built.args, **built.kwargs),
+                *called.args[1:],
+                **called.kwargs,
+            )
             for each in (fastpool.nn, torch.nn)
         )
-        assert_close(with_gradient(ours, called.args[0]), with_gradient(theirs, called.args[0]), equal_nan=True)
+        got, expected = (with_gradient(each, called.args[0]) for each in (ours, theirs))
+        if "LPPool" in info.name:
+            # torch gives NaN to a negative element that no window reads.
+            read = with_gradient(theirs, torch.ones_like(called.args[0]))[1] != 0
+            expected = expected[0], expected[1].where(read, 0)
+        assert_close(got, expected, equal_nan=True)

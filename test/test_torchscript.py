@@ -23,7 +23,9 @@ def reloaded(module):
 
 def source_of(example):
     arguments = dict(example.arguments)
-    written = [f"{name}={value!r}".replace("inf", "float('inf')") for name, value in arguments.items()]
+    written = [
+        f"{name}={value!r}".replace("inf", "float('inf')") for name, value in arguments.items()
+    ]
     return f"def pool(x):\n    return F.{example.name}(x, {', '.join(written)})\n"
 
 
@@ -102,9 +104,13 @@ def test_a_program_without_python_runs_a_saved_module(tmp_path):
     program = build_with_cmake("libtorch-example", "docs/libtorch") / "run_model"
     assert "libpython" not in subprocess.check_output(["ldd", program], text=True)
     printed = subprocess.check_output([program, tmp_path / "model.pt"], text=True)
-    assert printed.split() == [f"{value:g}" for value in model(torch.arange(64.0).view(1, 1, 8, 8)).flatten()]
+    assert printed.split() == [
+        f"{value:g}" for value in model(torch.arange(64.0).view(1, 1, 8, 8)).flatten()
+    ]
 
 
 def test_schemas_of_earlier_releases_are_all_still_there():
     stored = set(Path(__file__).with_name("released_schemas.txt").read_text().splitlines())
-    assert stored == {str(s) for s in torch._C._jit_get_all_schemas() if s.name.startswith("fastpool::")}
+    assert stored == {
+        str(s) for s in torch._C._jit_get_all_schemas() if s.name.startswith("fastpool::")
+    }

@@ -55,7 +55,9 @@ def test_vmap_of_unbatched_inputs_and_of_indices_alone():
     assert_close(got, F.max_unpool2d(values[:1].expand_as(values), indices, 2))
 
 
-@pytest.mark.parametrize("example", [e for e in EXAMPLES if "unpool" not in e.name and "frac" not in e.name], ids=str)
+@pytest.mark.parametrize(
+    "example", [e for e in EXAMPLES if "unpool" not in e.name and "frac" not in e.name], ids=str
+)
 def test_fx(example):
     x = example.input()
     assert_close(torch.fx.symbolic_trace(Pool(example))(x), example.expected(x))
@@ -67,7 +69,9 @@ def test_fx_of_modules_and_traced_sizes():
             super().__init__()
             self.down = torch.nn.MaxPool2d(2, return_indices=True)
             self.up = torch.nn.MaxUnpool2d(2)
-            self.fractional = torch.nn.FractionalMaxPool2d(2, output_ratio=0.5, _random_samples=torch.rand(2, 3, 2))
+            self.fractional = torch.nn.FractionalMaxPool2d(
+                2, output_ratio=0.5, _random_samples=torch.rand(2, 3, 2)
+            )
 
         def forward(self, x):
             values, indices = self.down(x)
@@ -88,12 +92,14 @@ def saved_and_loaded(program):
 
 @pytest.mark.parametrize("example", FEW_EXAMPLES, ids=str)
 def test_export_with_dynamic_sizes(example):
-    dims = {dim: torch.export.Dim.DYNAMIC for dim in range(2, 2 + example.rank)}
+    dims = dict.fromkeys(range(2, 2 + example.rank), torch.export.Dim.DYNAMIC)
     program = torch.export.export(Pool(example), (example.input(grow=4),), dynamic_shapes=(dims,))
     x = example.input(grow=7)
     for each in (program, program.run_decompositions()):
         assert "fastpool" in str(each.graph)
-        assert_close(with_gradient(saved_and_loaded(each).module(), x), with_gradient(example.expected, x))
+        assert_close(
+            with_gradient(saved_and_loaded(each).module(), x), with_gradient(example.expected, x)
+        )
 
 
 @pytest.mark.parametrize("strict", [False, True])

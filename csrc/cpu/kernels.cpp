@@ -22,10 +22,13 @@ const std::vector<InstructionSet>& instruction_sets() {
   static const std::vector<InstructionSet> sets = [] {
     std::vector<InstructionSet> found{{"portable", &portable::kKernels}};
 #ifdef __x86_64__
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma")) return found;
+    if (&avx2::kKernels == nullptr || !__builtin_cpu_supports("avx2") ||
+        !__builtin_cpu_supports("fma")) {
+      return found;
+    }
     found.push_back({"avx2", &avx2::kKernels});
-    if (__builtin_cpu_supports("avx512vl") && __builtin_cpu_supports("avx512bw") &&
-        __builtin_cpu_supports("avx512dq")) {
+    if (&avx512::kKernels != nullptr && __builtin_cpu_supports("avx512vl") &&
+        __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512dq")) {
       found.push_back({"avx512", &avx512::kKernels});
     }
 #endif

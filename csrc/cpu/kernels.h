@@ -11,11 +11,12 @@ namespace fastpool::cpu {
 namespace portable {
 extern const Kernels kKernels;
 }
+// A build may lack these.
 namespace avx2 {
-extern const Kernels kKernels;
+[[gnu::weak]] extern const Kernels kKernels;
 }
 namespace avx512 {
-extern const Kernels kKernels;
+[[gnu::weak]] extern const Kernels kKernels;
 }
 
 struct InstructionSet {

@@ -16,7 +16,9 @@ class Planner {
         to_(problem.direction),
         vectors_(vectors),
         routes_(vectors.has_code && !forward()),
-        load_cost_(problem.dtype == Dtype::kFloat16 || problem.dtype == Dtype::kBFloat16 ? tuning::kTapsPerHalfLoad : 1) {}
+        load_cost_(problem.dtype == Dtype::kFloat16 || problem.dtype == Dtype::kBFloat16
+                       ? tuning::kTapsPerHalfLoad
+                       : 1) {}
 
   Plan plan(int threads) {
     Extent sources{geometry_.outer, 1, 1, 1, geometry_.inner};
@@ -71,15 +73,18 @@ class Planner {
     for (int i = 0; i < plan_.pass_count; ++i) {
       const Shape& axis = geometry_.axes[plan_.passes[i].axis];
       if (axis.most_taps(to_) > tuning::kMostDirectTaps) return false;
-      const auto taps = static_cast<double>(axis.kernel * axis.output) / static_cast<double>(axis.results(to_));
+      const auto taps =
+          static_cast<double>(axis.kernel * axis.output) / static_cast<double>(axis.results(to_));
       whole_taps *= taps;
       pixels *= static_cast<double>(axis.results(to_)) / static_cast<double>(axis.sources(to_));
       pass_taps += pixels * (i > 0 ? taps + tuning::kTapsPerStore : taps * load_cost_);
     }
-    const int64_t rows = geometry_.axes[kDepth].most_taps(to_) * geometry_.axes[kHeight].most_taps(to_);
+    const int64_t rows =
+        geometry_.axes[kDepth].most_taps(to_) * geometry_.axes[kHeight].most_taps(to_);
     // Long repeats of one row are cheaper still as copies.
-    const bool repeats = !forward() && !routes_ &&
-                         geometry_.input_plane() > tuning::kMostDirectTaps * geometry_.output_plane();
+    const bool repeats =
+        !forward() && !routes_ &&
+        geometry_.input_plane() > tuning::kMostDirectTaps * geometry_.output_plane();
     return rows <= tuning::kMostDirectTaps && whole_taps <= tuning::kMostDirectTaps && !repeats &&
            whole_taps * load_cost_ * pixels <= pass_taps;
   }

@@ -120,7 +120,8 @@ class EdgeWriter {
   template <class Function>
   void append_lanes(int64_t vector, Function value_of) {
     const size_t start = shifts_.edges.size();
-    shifts_.edges.resize(start + static_cast<size_t>(vectors_.lanes) * vectors_.lane_bytes);
+    shifts_.edges.resize_for_overwrite(start +
+                                       static_cast<size_t>(vectors_.lanes) * vectors_.lane_bytes);
     for_signed_size(vectors_.lane_bytes, [&]<class Bits>() {
       std::byte* out = shifts_.edges.data() + start;
       for (int lane = 0; lane < vectors_.lanes; ++lane, out += sizeof(Bits)) {
@@ -189,7 +190,8 @@ void fill_counts(Table& table, int a, const Problem& problem, VectorShape vector
   const Span<int64_t> windows =
       problem.direction == Direction::kForward ? table.results : table.sources;
   const int64_t inner = problem.geometry.inner;
-  table.counts_each_channel = a == kWidth && inner < std::min<int64_t>(vectors.block_lanes(), tuning::kChannelGroup);
+  table.counts_each_channel =
+      a == kWidth && inner < std::min<int64_t>(vectors.block_lanes(), tuning::kChannelGroup);
   const int64_t copies = table.counts_each_channel ? inner : 1;
   for_any_type(problem.dtype, [&]<class T>() {
     table.counts.resize((windows.count * copies + vectors.lanes) * sizeof(Wide<T>));

@@ -1,9 +1,11 @@
 // A table holds the windows of one tile along one axis, in the form that its pass wants. Places
-// count from the tile's first source and first result. Passes know no kind of axis.
+// count from the tile's first source and first result. Passes know no kind of axis. The
+// inline capacities spare a small call its allocations.
 #pragma once
 
+#include <c10/util/SmallVector.h>
+
 #include <cstdint>
-#include <vector>
 
 #include "cpu/plan.h"
 
@@ -38,7 +40,7 @@ struct Shifts {
   int64_t vectors = 0;
   int64_t inside_begin = 0;
   int64_t inside_end = 0;
-  std::vector<std::byte> edges;
+  c10::SmallVector<std::byte, 512> edges;
   // With codes that are indices, where the first window starts.
   bool adds_origin = false;
   int64_t origin = 0;
@@ -50,11 +52,11 @@ struct Table {
   int64_t code_step = 0;
   int64_t code_range = 1;
   int64_t most_taps = 0;
-  std::vector<Run> runs;  // all of length 1 for a pass that slides
+  c10::SmallVector<Run, 4> runs;  // all of length 1 for a pass that slides
   bool has_short_runs = false;
   Shifts shifts;
   // This axis's factor in the divisor of each of the tile's windows, in the type of a lane.
-  std::vector<std::byte> counts;
+  c10::SmallVector<std::byte, 128> counts;
   // With few channels the width repeats each count for them, so that a row is one loop.
   bool counts_each_channel = false;
 };
@@ -65,7 +67,6 @@ Span<int64_t> sources_of(const Axis<int64_t>& axis, Direction to, Span<int64_t> 
 void fill_table(Table& table, const Axis<int64_t>& axis, Direction to, const Pass& pass,
                 VectorShape vectors);
 
-void fill_counts(Table& table, int a, const Problem& problem,
-                 VectorShape vectors);
+void fill_counts(Table& table, int a, const Problem& problem, VectorShape vectors);
 
 }  // namespace fastpool::cpu

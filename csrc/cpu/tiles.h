@@ -1,8 +1,6 @@
 // One thread's walk over the tiles of a plan, with the tables that they need.
 #pragma once
 
-#include <vector>
-
 #include "cpu/table.h"
 
 namespace fastpool::cpu {
@@ -32,7 +30,7 @@ class TileCursor {
   VectorShape vectors_;
   Extent position_{};
   Box source_, result_;
-  PerAxis<std::vector<Cached>> caches_;
+  PerAxis<c10::SmallVector<Cached, 1>> caches_;
   PerAxis<const Table*> tables_{};
 };
 

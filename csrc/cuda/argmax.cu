@@ -4,6 +4,12 @@
 namespace fastpool::cuda {
 namespace {
 
+template <class T>
+struct ArgMaxJob : ExtremeJob<ArgMax, T, /*kPairsHalves=*/false> {
+  // The indices of integers are wider than any pack of them, so packs would gain little.
+  static constexpr int kPack = std::is_integral_v<T> ? 1 : kPackElements<T>;
+};
+
 // A pair's codes have 16 bits, which only the offsets of a strip are sure to fit.
 template <class T>
 bool try_paired_strip(const Problem& problem, Device& device) {
@@ -21,7 +27,7 @@ void argmax_forward(const Problem& problem, IndexWidth width, Device& device) {
     if constexpr (kIsHalf<T>) {
       if (width == IndexWidth::kNarrow && try_paired_strip<T>(problem, device)) return;
     }
-    run_job<ExtremeJob<ArgMax, T, /*kPairsHalves=*/false>>(problem, width, device);
+    run_job<ArgMaxJob<T>>(problem, width, device);
   });
 }
 

@@ -10,7 +10,8 @@ namespace fastpool::cuda {
 template <class Lanes>
 class MirrorCodec {
  public:
-  explicit MirrorCodec(const Problem& problem) : mirror_(Mirror::of<typename Lanes::Scalar>(problem)) {
+  explicit MirrorCodec(const Problem& problem)
+      : mirror_(Mirror::of<typename Lanes::Scalar>(problem)) {
     if constexpr (Lanes::kCount == 2) {
       mirror_ = {Lanes::code(static_cast<uint16_t>(mirror_.keep)),
                  Lanes::code(static_cast<uint16_t>(mirror_.flip))};

@@ -28,14 +28,15 @@ struct General {
     const Index height = axes[kHeight].results(kTo);
     const Index source_at = thread * geometry.source_plane(kTo) * geometry.inner + channel;
     const Index slice = thread * axes[kDepth].results(kTo) + place[kDepth];
-    PerAxis<Span<Index>> spans{axes[kDepth].span(kTo, place[kDepth]), {},
-                               axes[kWidth].span(kTo, place[kWidth])};
+    PerAxis<Span<Index>> spans{
+        axes[kDepth].span(kTo, place[kDepth]), {}, axes[kWidth].span(kTo, place[kWidth])};
     place[kHeight] *= rows;
     FASTPOOL_KEEP_LOOP
     for (const Index end = std::min(place[kHeight] + rows, height); place[kHeight] < end;
          ++place[kHeight]) {
       spans[kHeight] = axes[kHeight].span(kTo, place[kHeight]);
-      const Index pixel = (slice * height + place[kHeight]) * axes[kWidth].results(kTo) + place[kWidth];
+      const Index pixel =
+          (slice * height + place[kHeight]) * axes[kWidth].results(kTo) + place[kWidth];
       sink.store(pixel * geometry.inner + channel, fold(axes, place, spans, source_at));
     }
   }
@@ -84,15 +85,16 @@ void general(Geometry<int64_t> geometry, const Source& source, const Sink& sink,
   }
   const int64_t packs = geometry.inner / Sink::State::kElements;
   const int64_t results = geometry.outer * geometry.result_plane(kTo) * packs;
-  const int64_t rows = std::clamp<int64_t>(
-      std::min(tuning::kGeneralTaps / typical_taps(geometry, kTo), results / tuning::kResidentThreads),
-      1, height.results(kTo));
+  const int64_t rows =
+      std::clamp<int64_t>(std::min(tuning::kGeneralTaps / typical_taps(geometry, kTo),
+                                   results / tuning::kResidentThreads),
+                          1, height.results(kTo));
   const int64_t bands = ceil_div(height.results(kTo), rows);
-  launch(General<kTo, Index, Source, Sink>{source, sink, with_index<Index>(geometry),
-                                           Divider<Index>(static_cast<Index>(packs)),
-                                           Places<Index>({depth.results(kTo), bands, width.results(kTo)}),
-                                           static_cast<Index>(rows)},
-         results / height.results(kTo) * bands, device);
+  launch(
+      General<kTo, Index, Source, Sink>{
+          source, sink, with_index<Index>(geometry), Divider<Index>(static_cast<Index>(packs)),
+          Places<Index>({depth.results(kTo), bands, width.results(kTo)}), static_cast<Index>(rows)},
+      results / height.results(kTo) * bands, device);
 }
 
 }  // namespace fastpool::cuda

@@ -51,7 +51,8 @@ void pool_within(const Problem& problem, Device& device, int64_t narrow_limit) {
   int64_t fitting = narrow_limit / std::max(inputs, outputs);
   if (fitting < geometry.outer) {
     // Every slice must start where a pack can.
-    const int64_t unit = tuning::kPackBytes / std::gcd(std::gcd(inputs, outputs), tuning::kPackBytes);
+    const int64_t unit =
+        tuning::kPackBytes / std::gcd(std::gcd(inputs, outputs), tuning::kPackBytes);
     fitting -= fitting % unit;
   }
   if (fitting == 0 ||
@@ -59,12 +60,14 @@ void pool_within(const Problem& problem, Device& device, int64_t narrow_limit) {
     return run(problem, IndexWidth::kWide, device);
   }
   for (int64_t first = 0; first < geometry.outer; first += fitting) {
-    run(slice(problem, first, std::min(fitting, geometry.outer - first)), IndexWidth::kNarrow, device);
+    run(slice(problem, first, std::min(fitting, geometry.outer - first)), IndexWidth::kNarrow,
+        device);
   }
 }
 
 const Kernels kKernels{
-    .pool = [](const Problem& problem, Device& device) { pool_within(problem, device, kNarrowLimit); },
+    .pool = [](const Problem& problem,
+               Device& device) { pool_within(problem, device, kNarrowLimit); },
     .gather = gather,
     .unpool = [](const Unpooling& problem,
                  Device& device) { return unpool_within(problem, device, kNarrowLimit); },

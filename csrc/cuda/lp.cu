@@ -23,8 +23,9 @@ class LpCodec {
       state.map_values([&](Scalar input) { return lp_.term(input); });
     } else {
       const Scalar count = counts_.of(at);
-      map_with(state, norms_ + at,
-               [&](Scalar gradient, Scalar norm) { return lp_.window_slope(gradient, norm, count); });
+      map_with(state, norms_ + at, [&](Scalar gradient, Scalar norm) {
+        return lp_.window_slope(gradient, norm, count);
+      });
     }
   }
 

@@ -67,8 +67,9 @@ template <class Job>
 void run_job(const Problem& problem, IndexWidth width, Device& device) {
   const Geometry<int64_t>& geometry = problem.geometry;
   if (width == IndexWidth::kWide) {
-    return reduce_or_general<Job, int64_t>(geometry, typename Job::template Source<1, int64_t>(problem),
-                                           typename Job::template Sink<1, int64_t>(problem), device);
+    return reduce_or_general<Job, int64_t>(
+        geometry, typename Job::template Source<1, int64_t>(problem),
+        typename Job::template Sink<1, int64_t>(problem), device);
   }
   const auto run = [&]<int kPack>() {
     run_narrow<Job>(geometry, typename Job::template Source<kPack, int32_t>(problem),

@@ -30,14 +30,16 @@ struct Reduce {
     const PerAxis<Index> place = places.peel(group);
     const PerAxis<Axis<Index>> axes = geometry.axes_in(group);
     const PerAxis<Span<Index>> spans = spans_of(Direction::kForward, axes, place);
-    if (first_row >= spans[kHeight].count || first_column >= spans[kWidth].count) return State::none();
+    if (first_row >= spans[kHeight].count || first_column >= spans[kWidth].count)
+      return State::none();
 
     // Windows here are undilated, so a code rises by the axis's weight from tap to tap.
     Index window_code = 0;
     FASTPOOL_UNROLL
     for (int a = 0; a < kAxes; ++a) window_code += axes[a].code(place[a], spans[a].first);
     const auto code = [&](Index d, Index h, Index w) {
-      return window_code + d * axes[kDepth].weight + h * axes[kHeight].weight + w * axes[kWidth].weight;
+      return window_code + d * axes[kDepth].weight + h * axes[kHeight].weight +
+             w * axes[kWidth].weight;
     };
     State state = State::starting_at(code(0, first_row, first_column));
     FASTPOOL_KEEP_LOOP
@@ -46,7 +48,8 @@ struct Reduce {
       FASTPOOL_KEEP_LOOP
       for (Index h = first_row; h < spans[kHeight].count; h += row_workers) {
         const Index row = slice * axes[kHeight].input + spans[kHeight].first + h;
-        const Index row_at = (row * axes[kWidth].input + spans[kWidth].first) * geometry.inner + channel;
+        const Index row_at =
+            (row * axes[kWidth].input + spans[kWidth].first) * geometry.inner + channel;
         FASTPOOL_UNROLL_FOUR_TIMES
         for (Index w = first_column; w < spans[kWidth].count; w += column_workers.divisor()) {
           state.take(source.load(row_at + w * geometry.inner), code(d, h, w));
@@ -74,7 +77,8 @@ struct MergeParts {
     const Index pack = packs.peel(group);
     State state = State::none();
     for (Index part = worker; part < parts; part += workers) {
-      state.merge(scratch.load(((group * parts + part) * packs.divisor() + pack) * State::kElements));
+      state.merge(
+          scratch.load(((group * parts + part) * packs.divisor() + pack) * State::kElements));
     }
     return state;
   }

@@ -64,11 +64,13 @@ struct Slide {
 template <class State>
 bool slides(const AxisShape<int64_t>& axis) {
   return State::kMerges && axis.is_undilated() && axis.stride == 1 && axis.output > 1 &&
-         axis.kernel >= tuning::slide_results(State::kElements > 1) && axis.kernel <= 2 * axis.input;
+         axis.kernel >= tuning::slide_results(State::kElements > 1) &&
+         axis.kernel <= 2 * axis.input;
 }
 
 template <Direction kTo, class Source, class Sink>
-void run_line(const Geometry<int64_t>& line, const Source& source, const Sink& sink, Device& device) {
+void run_line(const Geometry<int64_t>& line, const Source& source, const Sink& sink,
+              Device& device) {
   using State = typename Sink::State;
   const Axis<int32_t> axis(line.axes[kWidth]);
   if constexpr (State::kMerges) {
@@ -78,9 +80,10 @@ void run_line(const Geometry<int64_t>& line, const Source& source, const Sink& s
       const int32_t packs = inner / State::kElements;
       const int32_t bands = ceil_div(axis.results(kTo), Kernel::kResults);
       const int32_t lead = kTo == Direction::kForward ? axis.before : axis.kernel - 1 - axis.before;
-      return launch(Kernel{source, sink, axis.sources(kTo), axis.results(kTo), inner, axis.kernel, lead,
-                           axis.weight, axis.codes_are_indices, Divider(packs), Divider(bands)},
-                    line.outer * bands * packs, device);
+      return launch(
+          Kernel{source, sink, axis.sources(kTo), axis.results(kTo), inner, axis.kernel, lead,
+                 axis.weight, axis.codes_are_indices, Divider(packs), Divider(bands)},
+          line.outer * bands * packs, device);
     }
   }
   general<kTo, int32_t>(line, source, sink, device);
@@ -91,7 +94,8 @@ template <Direction kTo, class Source, class Sink>
 bool try_passes(const Geometry<int64_t>& geometry, const Source& source, const Sink& sink,
                 Device& device) {
   using State = typename Sink::State;
-  if (geometry.any_axis([](const auto& a) { return !a.is_regular() || a.may_have_empty_windows(); })) {
+  if (geometry.any_axis(
+          [](const auto& a) { return !a.is_regular() || a.may_have_empty_windows(); })) {
     return false;
   }
   struct Pass {
@@ -115,8 +119,9 @@ bool try_passes(const Geometry<int64_t>& geometry, const Source& source, const S
     const int64_t results = outer * size[a] * inner;
     if (results > kNarrowLimit) return false;
     const int64_t shared = slides<State>(axis) ? tuning::slide_results(State::kElements > 1) : 1;
-    loads += static_cast<double>(results) *
-             static_cast<double>(typical_taps(axis, kTo) / shared + (count > 0 ? tuning::kLoadsPerPass : 1));
+    loads +=
+        static_cast<double>(results) * static_cast<double>(typical_taps(axis, kTo) / shared +
+                                                           (count > 0 ? tuning::kLoadsPerPass : 1));
     passes[count++] = {line_geometry(outer, axis, inner), results};
   }
   if (count == 0 || loads >= static_cast<double>(geometry.result_count(kTo)) *

@@ -17,10 +17,10 @@ struct Spread {
   FASTPOOL_INLINE void operator()(Index thread) const {
     const Index at = thread * State::kElements;
     sink.store(at, State::generate([&](int i) {
-      Index window = at + i;
-      const Index tap = windows.peel(window);
-      return Source::State::from(source.load(window), tap).parts[0];
-    }));
+                 Index window = at + i;
+                 const Index tap = windows.peel(window);
+                 return Source::State::from(source.load(window), tap).parts[0];
+               }));
   }
 };
 
@@ -30,9 +30,9 @@ bool try_spread(const Geometry<int64_t>& geometry, const Source& source, const P
   constexpr int kPack = PackSink::State::kElements;
   const Axis<int64_t>& width = geometry.axes[kWidth];
   const int64_t elements = geometry.result_count(Direction::kBackward);
-  const bool tiles = width.is_whole() || (width.is_undilated() && !width.codes_are_indices &&
-                                          width.before == 0 && width.stride == width.kernel &&
-                                          width.input == width.output * width.kernel);
+  const bool tiles = width.is_whole() ||
+                     (width.is_undilated() && !width.codes_are_indices && width.before == 0 &&
+                      width.stride == width.kernel && width.input == width.output * width.kernel);
   if (!tiles || geometry.inner > 1 || geometry.input_plane() != width.input ||
       geometry.output_plane() != width.output || elements % kPack != 0) {
     return false;

@@ -45,7 +45,8 @@ struct StripForward : Strip<kKernel, kStride, kPlanar, Source, Sink> {
   using Base::geometry, Base::kRows, Base::is_inside, typename Base::Index, typename Base::State;
 
   static PerAxis<int64_t> grid(const PerAxis<Axis<int64_t>>& axes) {
-    return {axes[kDepth].output, ceil_div<int64_t>(axes[kHeight].output, kRows), axes[kWidth].output};
+    return {axes[kDepth].output, ceil_div<int64_t>(axes[kHeight].output, kRows),
+            axes[kWidth].output};
   }
 
   FASTPOOL_INLINE void operator()(Index thread) const {
@@ -70,7 +71,8 @@ struct StripForward : Strip<kKernel, kStride, kPlanar, Source, Sink> {
     FASTPOOL_KEEP_LOOP
     for (Index slice = slices.first; slice < slices.first + slices.count; ++slice) {
       const Index at =
-          (((thread * depth.input + slice) * height.input + top) * width.input + left) * inner + channel;
+          (((thread * depth.input + slice) * height.input + top) * width.input + left) * inner +
+          channel;
       constexpr int kInputRows = (kRows - 1) * kStride + kKernel;
       State rows[kInputRows];
       FASTPOOL_UNROLL
@@ -92,7 +94,8 @@ struct StripForward : Strip<kKernel, kStride, kPlanar, Source, Sink> {
       }
     }
 
-    const Index first_row = (thread * depth.output + place[kDepth]) * height.output + first_output_row;
+    const Index first_row =
+        (thread * depth.output + place[kDepth]) * height.output + first_output_row;
     FASTPOOL_UNROLL
     for (int j = 0; j < kRows; ++j) {
       const Index origin = width.codes_are_indices ? (top + j * kStride) * height.weight + left : 0;
@@ -147,12 +150,13 @@ struct StripBackward : Strip<kKernel, kStride, kPlanar, Source, Sink> {
         FASTPOOL_UNROLL
         for (int i = 0; i < kReaders; ++i) {
           const bool real = is_inside(output_row + j, height.output) &&
-                            is_inside(output_column - i, width.output) && phase + i * kStride < kKernel;
+                            is_inside(output_column - i, width.output) &&
+                            phase + i * kStride < kKernel;
           const State gradient = this->source.load_if(real, at + (j * width.output - i) * inner);
           // The code of this window's top row, in the thread's first column.
-          const Index code = slice_code + (width.codes_are_indices
-                                               ? (top + j * kStride) * height.weight + left
-                                               : phase + i * kStride);
+          const Index code =
+              slice_code + (width.codes_are_indices ? (top + j * kStride) * height.weight + left
+                                                    : phase + i * kStride);
           for_each_total([&](int r, int q) {
             const int tap_row = r - j * kStride;
             if (tap_row >= 0 && tap_row < kKernel && i * kStride + q < kKernel) {
@@ -166,7 +170,8 @@ struct StripBackward : Strip<kKernel, kStride, kPlanar, Source, Sink> {
     const Index first_row = (thread * depth.input + place[kDepth]) * height.input + top;
     for_each_total([&](int r, int q) {
       if (is_inside(top + r, height.input) && is_inside(left + q, width.input)) {
-        this->sink.store(((first_row + r) * width.input + left + q) * inner + channel, totals[r][q]);
+        this->sink.store(((first_row + r) * width.input + left + q) * inner + channel,
+                         totals[r][q]);
       }
     });
   }

@@ -18,7 +18,8 @@ struct ForwardJob : JobDefaults<T, Direction::kForward> {
 
 void sum_forward(const Problem& problem, IndexWidth width, Device& device) {
   if (problem.dtype == Dtype::kInt64) return run_job<ForwardJob<int64_t>>(problem, width, device);
-  for_floating_type(problem.dtype, [&]<class T>() { run_job<ForwardJob<T>>(problem, width, device); });
+  for_floating_type(problem.dtype,
+                    [&]<class T>() { run_job<ForwardJob<T>>(problem, width, device); });
 }
 
 }  // namespace fastpool::cuda

@@ -56,7 +56,7 @@ void sum_backward(const Problem& problem, IndexWidth width, Device& device) {
   for_floating_type(problem.dtype, [&]<class T>() {
     if (problem.divisor.is_constant) return run_job<BackwardJob<T, T>>(problem, width, device);
     constexpr int kPack = kPackElements<T>;
-    const auto divide = width == IndexWidth::kWide             ? divided_gradients<T, 1, int64_t>
+    const auto divide = width == IndexWidth::kWide            ? divided_gradients<T, 1, int64_t>
                         : problem.geometry.inner % kPack == 0 ? divided_gradients<T, kPack, int32_t>
                                                               : divided_gradients<T, 1, int32_t>;
     Problem divided = problem;

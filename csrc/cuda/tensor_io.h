@@ -96,8 +96,8 @@ class TensorSink {
     Pack<Winner, State::kElements> pack;
     FASTPOOL_UNROLL
     for (int i = 0; i < State::kElements; ++i) {
-      pack.items[i] =
-          static_cast<Winner>(kPaired ? state.parts[i / 2].code >> (i % 2 * 16) : state.parts[i].code);
+      pack.items[i] = static_cast<Winner>(kPaired ? state.parts[i / 2].code >> (i % 2 * 16)
+                                                  : state.parts[i].code);
     }
     store_whole(static_cast<Winner*>(winners_) + at, pack);
   }

@@ -6,8 +6,9 @@ namespace {
 using enum Argument;
 
 constexpr std::array<std::string_view, static_cast<size_t>(kCount)> kNames{
-    "kernel_size",      "stride",      "padding", "padding_after", "dilation",       "ceil_mode", "count_include_pad",
-    "divisor_override", "output_size", "norm_type", "random_samples", "indices"};
+    "kernel_size", "stride",    "padding",           "padding_after",
+    "dilation",    "ceil_mode", "count_include_pad", "divisor_override",
+    "output_size", "norm_type", "random_samples",    "indices"};
 
 std::string_view name_of(Argument argument) {
   return kNames[static_cast<size_t>(argument)];
@@ -40,8 +41,8 @@ const c10::IValue* Call::find(std::string_view name) const {
 SizePerAxis Call::sizes(Argument argument, int64_t least) const {
   const c10::IValue& value = (*this)[argument];
   const c10::ArrayRef<c10::IValue> list = value.toListRef();
-  TORCH_CHECK(list.size() == 1 || list.size() == static_cast<size_t>(rank_), op_, "(): ",
-              name_of(argument), " must be one int, or one for each of the ", rank_,
+  TORCH_CHECK(list.size() == 1 || list.size() == static_cast<size_t>(rank_), op_,
+              "(): ", name_of(argument), " must be one int, or one for each of the ", rank_,
               " axes, but got ", value);
   SizePerAxis sizes;
   for (int64_t a = 0; a < rank_; ++a) {
@@ -75,7 +76,8 @@ void Call::check_input(bool allow_no_channels) const {
               " or ", rank_ + 2, " dimensions, but got shape ", input().sym_sizes());
   for (int64_t axis = allow_no_channels ? 0 : -1; axis < rank_; ++axis) {
     TORCH_SYM_CHECK(input_size(axis).sym_gt(0), op_,
-                    "(): only the batch of input may be empty, but got shape ", input().sym_sizes());
+                    "(): only the batch of input may be empty, but got shape ",
+                    input().sym_sizes());
   }
 }
 
@@ -93,7 +95,8 @@ void Call::read_padding(c10::SmallVectorImpl<SymAxis>& axes, bool ceil_mode) con
     const PerAxis<int64_t> pads = steps(argument, 0);
     for (int64_t a = 0; a < rank_; ++a) {
       TORCH_CHECK(pads[a] < axes[a].extent(), op_, "(): padding must be from 0 to ",
-                  axes[a].extent() - 1, ", one less than the dilated kernel, but got ", (*this)[argument]);
+                  axes[a].extent() - 1, ", one less than the dilated kernel, but got ",
+                  (*this)[argument]);
       axes[a].*side = pads[a];
     }
   };
@@ -110,7 +113,9 @@ EncodedAxes Call::regular_axes() const {
   check_input();
   c10::SmallVector<SymAxis, kAxes> axes;
   for (int64_t a = 0; a < rank_; ++a) {
-    axes.push_back({.input = input_size(a), .kernel = kernel[a], .stride = stride[a],
+    axes.push_back({.input = input_size(a),
+                    .kernel = kernel[a],
+                    .stride = stride[a],
                     .dilation = dilation[a]});
   }
   read_padding(axes, ceil_mode);
@@ -131,8 +136,9 @@ EncodedAxes Call::adaptive_axes() const {
   EncodedAxes encoded;
   for (int64_t a = 0; a < rank_; ++a) {
     const c10::SymInt input = input_size(a);
-    TORCH_CHECK(input.is_symbolic() || output[a].is_symbolic() || output[a] <= kLargestProduct / input,
-                op_, "(): output_size ", (*this)[kOutputSize], " is too large");
+    TORCH_CHECK(
+        input.is_symbolic() || output[a].is_symbolic() || output[a] <= kLargestProduct / input, op_,
+        "(): output_size ", (*this)[kOutputSize], " is too large");
     append_axis(encoded, {.kind = AxisKind::kAdaptive, .input = input, .output = output[a]});
   }
   return encoded;
@@ -146,7 +152,8 @@ EncodedAxes Call::fractional_axes() const {
   for (int64_t a = 0; a < rank_; ++a) {
     TORCH_SYM_CHECK(output[a].max(1).sym_le(input_size(a) - (kernel[a] - 1)), op_,
                     "(): kernel_size ", (*this)[kKernelSize], " and output_size ",
-                    (*this)[kOutputSize], " are too large for input of shape ", input().sym_sizes());
+                    (*this)[kOutputSize], " are too large for input of shape ",
+                    input().sym_sizes());
     append_axis(encoded, {AxisKind::kFractional, input_size(a), output[a], kernel[a]});
   }
   return encoded;

@@ -61,7 +61,8 @@ Tensor differentiate_by_winners(Direction to, const Tensor& input, Tensor output
   const auto& op = to == kForward ? handles().gather : handles().scatter;
   const auto& transpose = to == kForward ? handles().scatter : handles().gather;
   // Samples only place the windows.
-  const auto fixed = samples && samples->defined() ? std::optional(samples->detach()) : std::nullopt;
+  const auto fixed =
+      samples && samples->defined() ? std::optional(samples->detach()) : std::nullopt;
   return differentiate(
       input, std::move(output), rank_of(axes),
       [&] { return BackwardCall{transpose, {winners}, axes, {fixed}}; },

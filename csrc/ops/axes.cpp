@@ -34,7 +34,8 @@ bool is_valid(const SymAxis& axis) {
     return std::max(before, after) < axis.extent() && (gives_output(false) || gives_output(true));
   }
   if (axis.stride != 1 || axis.dilation != 1 || before != 0 || after != 0) return false;
-  if (axis.kind == AxisKind::kAdaptive) return axis.kernel == 1 && output <= kLargestProduct / input;
+  if (axis.kind == AxisKind::kAdaptive)
+    return axis.kernel == 1 && output <= kLargestProduct / input;
   return axis.kernel <= input && output <= input - axis.kernel + 1;
 }
 
@@ -81,18 +82,18 @@ double Axes::kernel_volume() const {
 bool Axes::can_record(Winners format) const {
   if (format == Winners::kOffset8) {
     if (axes_[0].kind != AxisKind::kAdaptive) return kernel_volume() <= kMostOffsetTaps;
-    return are_concrete() && offsets_fit(shapes());
+    return !are_concrete() || offsets_fit(shapes());
   }
-  if (format != Winners::kIndex32) return true;
-  if (!are_concrete()) return false;
+  if (format != Winners::kIndex32 || !are_concrete()) return true;
   double plane = 1;
   for (const SymAxis& axis : axes_) plane *= static_cast<double>(value_of(axis.input));
   return plane <= std::numeric_limits<int32_t>::max();
 }
 
 Winners Axes::narrowest_winners() const {
-  if (can_record(Winners::kOffset8)) return Winners::kOffset8;
-  return can_record(Winners::kIndex32) ? Winners::kIndex32 : Winners::kIndex64;
+  const bool knows_windows = are_concrete() || axes_[0].kind != AxisKind::kAdaptive;
+  if (knows_windows && can_record(Winners::kOffset8)) return Winners::kOffset8;
+  return are_concrete() && can_record(Winners::kIndex32) ? Winners::kIndex32 : Winners::kIndex64;
 }
 
 PerAxis<AxisShape<int64_t>> Axes::shapes() const {

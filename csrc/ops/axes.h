@@ -48,6 +48,7 @@ class Axes {
 
   // The narrowest record of winners that is sure to do.
   Winners narrowest_winners() const;
+  // So far as is known: the kernel checks again.
   bool can_record(Winners format) const;
 
   // Needs sizes that are not symbolic.

@@ -61,7 +61,8 @@ void Backend::check_launches() const {
   if (device_.is_cpu()) return;
 #ifdef FASTPOOL_CUDA_ARCHITECTURES
   const cudaError_t error = cudaGetLastError();
-  TORCH_CHECK(error != cudaErrorNoKernelImageForDevice, "fastpool has no code for the GPU ", device_,
+  TORCH_CHECK(error != cudaErrorNoKernelImageForDevice, "fastpool has no code for the GPU ",
+              device_,
               ": it was built for " FASTPOOL_CUDA_ARCHITECTURES
               ". Add this GPU's compute capability to TORCH_CUDA_ARCH_LIST and rebuild with the "
               "command that `python -m fastpool` prints.");

@@ -79,7 +79,8 @@ class PoolingBackward final : public torch::autograd::Node {
     const auto& compiler = compiled::getPyCompilerInterface();
     const std::string function = compiler->bind_function(
         swap.get_py_compiler(), name(),
-        [recipe = recipe_](const variable_list& inputs, const torch::autograd::ivalue_list& packed) {
+        [recipe = recipe_](const variable_list& inputs,
+                           const torch::autograd::ivalue_list& packed) {
           return recipe.run(inputs[0], packed[0].toTensorVector(), packed[1]);
         },
         {c10::ListType::ofTensors(), c10::ListType::create(c10::SymIntType::get())},
@@ -119,7 +120,7 @@ auto make_node(const Arguments&... arguments) {
 }  // namespace
 
 void record_backward(const at::Tensor& input, const at::Tensor& output, const BackwardCall& call,
- c10::function_ref<void()> set_tangent) {
+                     c10::function_ref<void()> set_tangent) {
   const auto node = make_node<PoolingBackward>(call);
   node->set_next_edges(torch::autograd::collect_next_edges(input));
   torch::autograd::set_history(output, node);

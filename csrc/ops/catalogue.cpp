@@ -25,7 +25,11 @@ class Lister {
  private:
   PublicOp op(const std::string& family, decltype(PublicOp::run) run, Accepts accepts) const {
     const std::string name = family + suffix_;
-    return {.name = name, .rank = rank_, .run = run, .accepts = accepts, .twin = name,
+    return {.name = name,
+            .rank = rank_,
+            .run = run,
+            .accepts = accepts,
+            .twin = name,
             .float32_on_cpu = rank_ == 3};
   }
 

@@ -19,10 +19,11 @@ Pooled call_aten(const std::string& name, const Call& call, const Replacements& 
   const auto op = c10::Dispatcher::singleton().findSchemaOrThrow(("aten::" + name).c_str(), "");
   torch::jit::Stack stack;
   for (const c10::Argument& argument : op.schema().arguments()) {
-    const auto replaced = std::find_if(replacements.begin(), replacements.end(),
-                                       [&](const auto& pair) { return pair.first == argument.name(); });
-    const c10::IValue* given = replaced != replacements.end() ? &replaced->second
-                                                              : call.find(argument.name());
+    const auto replaced =
+        std::find_if(replacements.begin(), replacements.end(),
+                     [&](const auto& pair) { return pair.first == argument.name(); });
+    const c10::IValue* given =
+        replaced != replacements.end() ? &replaced->second : call.find(argument.name());
     c10::IValue value = given != nullptr ? *given : argument.default_value().value();
     if (value.isList() && value.toListRef().size() == 1) {
       c10::impl::GenericList every_axis = value.toList().copy();
@@ -47,7 +48,8 @@ Pooled lp_in_torch(const PublicOp& op, const Call& call) {
   }
   const PerAxis<int64_t> kernel = call.steps(kKernelSize, 1);
   const bool stays_integral = !input.is_floating_point() && power == std::floor(power);
-  const at::Tensor terms = stays_integral ? input.pow(static_cast<int64_t>(power)) : input.pow(power);
+  const at::Tensor terms =
+      stays_integral ? input.pow(static_cast<int64_t>(power)) : input.pow(power);
   const at::Tensor mean = call_aten(op.twin, call, {{"self", terms}}).values;
   const double volume = static_cast<double>(kernel[0] * kernel[1]) * static_cast<double>(kernel[2]);
   return {(mean.sign() * mean.abs().relu() * volume).pow(1 / power)};
@@ -57,7 +59,8 @@ Pooled unpool_in_torch(const PublicOp& op, const Call& call) {
   SizePerAxis size = unpooled_size(call);
   if (op.rank > 1) {
     const PerAxis<int64_t> stride = op.rank == 3 ? call.strides() : PerAxis<int64_t>{};
-    return call_aten(op.twin, call, {{"output_size", c10::SymIntArrayRef(size)}, {"stride", stride}});
+    return call_aten(op.twin, call,
+                     {{"output_size", c10::SymIntArrayRef(size)}, {"stride", stride}});
   }
   size.emplace_back(1);
   return {call_aten(op.twin, call,

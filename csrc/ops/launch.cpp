@@ -12,8 +12,9 @@ Launch::Launch(const char* op, const at::Tensor& source, Accepts kinds,
                c10::SymIntArrayRef spatial_result, std::optional<bool> channels_last)
     : op_(op), source_(source) {
   const auto rank = static_cast<int64_t>(spatial_result.size());
-  TORCH_CHECK(rank >= 1 && rank <= kAxes && source.dim() >= rank, op, "(): cannot take self of shape ",
-              source.sym_sizes(), " to the spatial size ", spatial_result);
+  TORCH_CHECK(rank >= 1 && rank <= kAxes && source.dim() >= rank, op,
+              "(): cannot take self of shape ", source.sym_sizes(), " to the spatial size ",
+              spatial_result);
   TORCH_CHECK_NOT_IMPLEMENTED(accepts(kinds, source.scalar_type()), op,
                               "(): not implemented for self of dtype ", source.scalar_type());
   for (const c10::SymInt& size : spatial_result) {
@@ -28,8 +29,8 @@ void Launch::expect(const char* name, const at::Tensor& tensor, c10::SymIntArray
                     at::ScalarType type) const {
   TORCH_CHECK(tensor.scalar_type() == type, op_, "(): ", name, " must have dtype ", type,
               ", but got ", tensor.scalar_type());
-  TORCH_CHECK(tensor.device() == source_.device() && tensor.layout() == at::kStrided, op_, "(): ",
-              name, " must be a strided tensor on ", source_.device(), ", but got a ",
+  TORCH_CHECK(tensor.device() == source_.device() && tensor.layout() == at::kStrided, op_,
+              "(): ", name, " must be a strided tensor on ", source_.device(), ", but got a ",
               tensor.layout(), " one on ", tensor.device());
   const c10::SymIntArrayRef got = tensor.sym_sizes();
   c10::SymBool same = got.size() == sizes.size();

@@ -15,8 +15,8 @@ bool accepts(Accepts kinds, at::ScalarType type);
 class Launch {
  public:
   // `source` and the result differ in their last `spatial_result.size()` sizes.
-  Launch(const char* op, const at::Tensor& source, Accepts kinds, c10::SymIntArrayRef spatial_result,
-         std::optional<bool> channels_last);
+  Launch(const char* op, const at::Tensor& source, Accepts kinds,
+         c10::SymIntArrayRef spatial_result, std::optional<bool> channels_last);
 
   c10::SymIntArrayRef result_sizes() const { return result_sizes_; }
   void expect(const char* name, const at::Tensor& tensor, c10::SymIntArrayRef sizes,

@@ -60,7 +60,8 @@ template <size_t kKey>
 void route(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack* stack) {
   const Replacement& replacement = replacements().at(op);
   if (overriding.load(std::memory_order_relaxed)) {
-    const at::Tensor& input = torch::jit::peek(*stack, 0, op.schema().arguments().size()).toTensor();
+    const at::Tensor& input =
+        torch::jit::peek(*stack, 0, op.schema().arguments().size()).toTensor();
     if (accepts(replacement.accepts, input.scalar_type()) && is_served(input) &&
         subclass_takes_ours(input, /*replacing=*/true)) {
       return replacement.ours.callBoxed(stack);
@@ -80,9 +81,10 @@ void install() {
   static auto* const library =
       new torch::Library(torch::Library::IMPL, "aten", std::nullopt, __FILE__, __LINE__);
   using torch::CppFunction;
-  constexpr std::array kMakers{
-      &CppFunction::makeFromBoxedFunction<&route<0>>, &CppFunction::makeFromBoxedFunction<&route<1>>,
-      &CppFunction::makeFromBoxedFunction<&route<2>>, &CppFunction::makeFromBoxedFunction<&route<3>>};
+  constexpr std::array kMakers{&CppFunction::makeFromBoxedFunction<&route<0>>,
+                               &CppFunction::makeFromBoxedFunction<&route<1>>,
+                               &CppFunction::makeFromBoxedFunction<&route<2>>,
+                               &CppFunction::makeFromBoxedFunction<&route<3>>};
   for (const auto& [op, replacement] : replacements()) {
     for (size_t key = 0; key < replacement.originals.size(); ++key) {
       library->impl(op.operator_name().name.c_str(), torch::dispatch(kKeys[key], kMakers[key]()));

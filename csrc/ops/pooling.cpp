@@ -31,8 +31,8 @@ Pooled extreme(const Call& call, const EncodedAxes& axes, Wanted wanted,
   if (!wanted.indices) {
     return {handles().max.call(call.input(), axes, samples, wanted.smallest, channels_last)};
   }
-  auto [values, indices] = handles().argmax.call(call.input(), axes, samples, wanted.smallest, false,
-                                                 at::kLong, channels_last);
+  auto [values, indices] = handles().argmax.call(call.input(), axes, samples, wanted.smallest,
+                                                 false, at::kLong, channels_last);
   return {std::move(values), std::move(indices)};
 }
 
@@ -53,7 +53,8 @@ Pooled extreme_pool(const Call& call, Wanted wanted) {
 
 Pooled adaptive_extreme_pool(const Call& call, Wanted wanted) {
   call.check_input();
-  return laid_out(call, usually_keeps_channels_last(call), extreme(call, call.adaptive_axes(), wanted));
+  return laid_out(call, usually_keeps_channels_last(call),
+                  extreme(call, call.adaptive_axes(), wanted));
 }
 
 Pooled fractional_max_pool(const Call& call, Wanted wanted) {
@@ -77,7 +78,8 @@ Pooled avg_pool(const Call& call, Wanted /*wanted*/) {
   if (call.has(kDivisorOverride)) divisor = call[kDivisorOverride].toOptional<int64_t>();
   TORCH_CHECK(divisor != 0, call.op(), "(): divisor_override must not be 0");
   TORCH_CHECK_INDEX(call.rank() != 2 || call.input().dim() > 2, call.op(),
-                    "(): input must have 3 or 4 dimensions, but got shape ", call.input().sym_sizes());
+                    "(): input must have 3 or 4 dimensions, but got shape ",
+                    call.input().sym_sizes());
   return regular_sum(call, call[kCountIncludePad].toBool(), divisor);
 }
 
@@ -89,17 +91,17 @@ Pooled adaptive_avg_pool(const Call& call, Wanted /*wanted*/) {
   const at::Tensor& input = call.input();
   const SizePerAxis output = call.sizes(kOutputSize, 0);
   // torch takes a global average with `mean`, which accepts more shapes and keeps every layout.
-  const bool global = std::all_of(output.begin(), output.end(), [](const c10::SymInt& size) {
-    return size.maybe_as_int() == 1;
-  });
+  const bool global = std::all_of(output.begin(), output.end(),
+                                  [](const c10::SymInt& size) { return size.maybe_as_int() == 1; });
   if (!global || call.rank() == 1 || input.dim() < call.rank()) {
     call.check_input(/*allow_no_channels=*/true);
   } else if (input.sym_numel().maybe_as_int() == 0) {
     constexpr std::array<int64_t, kAxes> kDims{-1, -2, -3};
     return {input.mean(at::IntArrayRef(kDims.data(), call.rank()), /*keepdim=*/true)};
   }
-  return laid_out(call, call.is_batched() && (global || call.rank() < 3),
-                  {handles().sum.call(input, call.adaptive_axes(), true, std::nullopt, std::nullopt)});
+  return laid_out(
+      call, call.is_batched() && (global || call.rank() < 3),
+      {handles().sum.call(input, call.adaptive_axes(), true, std::nullopt, std::nullopt)});
 }
 
 Pooled lp_pool(const Call& call, Wanted /*wanted*/) {
@@ -113,15 +115,16 @@ Pooled lp_pool(const Call& call, Wanted /*wanted*/) {
                     {handles().lp.call(input, axes, power, std::nullopt)});
   }
   const Axes windows(call.op(), axes);
-  const auto [magnitudes, winners] =
-      handles().argmax.call(input, axes, std::nullopt, /*smallest=*/power < 0, /*by_magnitude=*/true,
-                            primitive::winner_type(windows.narrowest_winners()), std::nullopt);
+  const auto [magnitudes, winners] = handles().argmax.call(
+      input, axes, std::nullopt, /*smallest=*/power < 0, /*by_magnitude=*/true,
+      primitive::winner_type(windows.narrowest_winners()), std::nullopt);
   // A dilated window may have no real tap, and then its norm is 0.
   const PerAxis<int64_t> dilation = call.steps(kDilation, 1);
   const bool dilated = *std::max_element(dilation.begin(), dilation.end()) > 1;
-  return laid_out(call, call.rank() == 3 || call.is_batched(),
-                  {dilated ? handles().gather.call(input, winners, axes, std::nullopt, std::nullopt).abs()
-                           : magnitudes});
+  return laid_out(
+      call, call.rank() == 3 || call.is_batched(),
+      {dilated ? handles().gather.call(input, winners, axes, std::nullopt, std::nullopt).abs()
+               : magnitudes});
 }
 
 SizePerAxis unpooled_size(const Call& call) {
@@ -134,13 +137,15 @@ SizePerAxis unpooled_size(const Call& call) {
   const auto list = given.isNone() ? c10::ArrayRef<c10::IValue>() : given.toListRef();
   const auto rank = static_cast<size_t>(call.rank());
   TORCH_CHECK_VALUE(given.isNone() || list.size() == rank || list.size() == rank + 2, call.op(),
-                    "(): output_size must have ", rank, " or ", rank + 2, " sizes, but got ", given);
+                    "(): output_size must have ", rank, " or ", rank + 2, " sizes, but got ",
+                    given);
   SizePerAxis sizes;
   for (int64_t a = 0; a < call.rank(); ++a) {
     const c10::SymInt usual = (call.input_size(a) - 1) * stride[a] + (kernel[a] - 2 * padding[a]);
     const c10::SymInt& size =
         sizes.emplace_back(list.empty() ? usual : list[list.size() - rank + a].toSymInt());
-    const c10::SymBool near = size.sym_gt(usual - stride[a]).sym_and(size.sym_lt(usual + stride[a]));
+    const c10::SymBool near =
+        size.sym_gt(usual - stride[a]).sym_and(size.sym_lt(usual + stride[a]));
     TORCH_CHECK_VALUE(near.expect_true(__FILE__, __LINE__), call.op(), "(): output_size ", given,
                       " must lie strictly between ", usual - stride[a], " and ", usual + stride[a],
                       " on axis ", a);

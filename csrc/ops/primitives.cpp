@@ -12,7 +12,8 @@ using enum Direction;
 
 c10::SymDimVector spatial_sizes(const Axes& axes, bool of_output) {
   c10::SymDimVector sizes;
-  for (int64_t a = 0; a < axes.rank(); ++a) sizes.push_back(of_output ? axes[a].output : axes[a].input);
+  for (int64_t a = 0; a < axes.rank(); ++a)
+    sizes.push_back(of_output ? axes[a].output : axes[a].input);
   return sizes;
 }
 
@@ -57,7 +58,8 @@ class Pooling : public Launch {
     auto shapes = axes_.shapes();
     for (auto& shape : shapes) shape.samples_are_double = source_.scalar_type() == at::kDouble;
     Problem problem{
-        .geometry = simplest_geometry(layout().outer(result), layout().inner(result), shapes, format),
+        .geometry =
+            simplest_geometry(layout().outer(result), layout().inner(result), shapes, format),
         .direction = to_,
         .reduction = reduction,
         .dtype = dtype_of(source_.scalar_type()).value(),
@@ -120,16 +122,17 @@ Tensor by_winners(const Tensor& self, const Tensor& winners, Sizes encoded, Samp
               winners.scalar_type());
   return call.compute(Reduction::kExtreme, call.format_of(winners.scalar_type()),
                       [&](Problem& problem) {
-    // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): these kernels only read them
-    problem.winners = const_cast<void*>(call.elements(winners));
-    const Kernels& kernels = call.backend().kernels();
-    (kTo == kForward ? kernels.gather : kernels.pool)(problem, call.backend());
-  });
+                        // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): these kernels only
+                        // read them
+                        problem.winners = const_cast<void*>(call.elements(winners));
+                        const Kernels& kernels = call.backend().kernels();
+                        (kTo == kForward ? kernels.gather : kernels.pool)(problem, call.backend());
+                      });
 }
 
 template <Direction kTo>
-Tensor sum(const Tensor& self, Sizes encoded, bool count_include_pad, std::optional<int64_t> divisor,
-           ChannelsLast channels_last) {
+Tensor sum(const Tensor& self, Sizes encoded, bool count_include_pad,
+           std::optional<int64_t> divisor, ChannelsLast channels_last) {
   const char* const op = kTo == kForward ? "_sum" : "_sum_transposed";
   const Axes axes(op, encoded);
   Pooling call(op, self, axes, kTo, kTo == kForward ? Accepts::kFloatsAndInt64 : Accepts::kFloats,
@@ -148,7 +151,8 @@ Tensor sum(const Tensor& self, Sizes encoded, bool count_include_pad, std::optio
 }
 
 template <class Complete>
-Tensor compute_lp(const char* op, Pooling& call, const Axes& axes, double power, Complete complete) {
+Tensor compute_lp(const char* op, Pooling& call, const Axes& axes, double power,
+                  Complete complete) {
   TORCH_CHECK_VALUE(std::isfinite(power) && power != 0, op,
                     "(): power must be finite and not zero, but got ", power);
   TORCH_CHECK(axes[0].kind == AxisKind::kRegular, op, "(): axes must be regular");
@@ -183,7 +187,8 @@ template <Direction kTo>
 Tensor unpool(const Tensor& self, const Tensor& indices, Sizes size, ChannelsLast channels_last) {
   const char* const op = kTo == kForward ? "max_unpool" : "_unpool_transposed";
   Launch call(op, self, Accepts::kFloats, size, channels_last);
-  call.expect("indices", indices, kTo == kForward ? self.sym_sizes() : call.result_sizes(), at::kLong);
+  call.expect("indices", indices, kTo == kForward ? self.sym_sizes() : call.result_sizes(),
+              at::kLong);
   Tensor result = call.empty_result(self.scalar_type());
   if (self.is_meta()) return result;
   if (indices.numel() == 0) return result.zero_();

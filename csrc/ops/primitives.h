@@ -42,7 +42,9 @@ struct Handles {
 const Handles& handles();
 
 constexpr at::ScalarType winner_type(Winners format) {
-  return format == Winners::kOffset8 ? at::kByte : format == Winners::kIndex32 ? at::kInt : at::kLong;
+  return format == Winners::kOffset8   ? at::kByte
+         : format == Winners::kIndex32 ? at::kInt
+                                       : at::kLong;
 }
 
 }  // namespace fastpool::ops::primitive

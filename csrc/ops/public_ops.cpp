@@ -15,7 +15,10 @@ using torch::jit::Stack;
 class Composite final : public c10::OperatorKernel {
  public:
   Composite(const PublicOp& op, const c10::FunctionSchema& schema)
-      : op_(op), name_(op.name.substr(0, op.name.find("_values"))), positions_(schema), argument_count_(schema.arguments().size()) {}
+      : op_(op),
+        name_(op.name.substr(0, op.name.find("_values"))),
+        positions_(schema),
+        argument_count_(schema.arguments().size()) {}
 
   void operator()(const c10::OperatorHandle& /*handle*/, c10::DispatchKeySet /*keys*/,
                   Stack* stack) const {
@@ -71,9 +74,9 @@ TORCH_LIBRARY(fastpool, library) {
     const auto implement = [&](DispatchKey key, CppFunction kernel) {
       library.impl(op.full_name().c_str(), torch::dispatch(key, std::move(kernel)));
     };
-    for (const DispatchKey key :
-         {DispatchKey::CompositeImplicitAutograd, DispatchKey::CompositeImplicitAutogradNestedTensor,
-          DispatchKey::FuncTorchBatchedDecomposition}) {
+    for (const DispatchKey key : {DispatchKey::CompositeImplicitAutograd,
+                                  DispatchKey::CompositeImplicitAutogradNestedTensor,
+                                  DispatchKey::FuncTorchBatchedDecomposition}) {
       implement(key, CppFunction::makeFromBoxedFunctor(std::make_unique<Composite>(op, schema)));
     }
     if (op.float32_on_cpu) {

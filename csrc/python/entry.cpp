@@ -16,6 +16,9 @@ struct Parameter {
   bool none_is_empty = false;    // no stride
   bool none_keeps_axis = false;  // in an adaptive size
   int32_t length = 0;            // that one int stands for
+  // Allocating lists is much of a small call. No op changes one, so the usual ones are shared.
+  c10::IValue empty;
+  std::vector<c10::IValue> repeated;
 };
 
 std::optional<int64_t> read_int(PyObject* object) {
@@ -26,8 +29,17 @@ std::optional<int64_t> read_int(PyObject* object) {
 }
 
 bool push_list(const Parameter& parameter, PyObject* object, torch::jit::Stack& stack) {
+  const auto value = read_int(object);
+  if (value && *value >= 0 && *value < std::ssize(parameter.repeated)) {
+    stack.push_back(parameter.repeated[*value]);
+    return true;
+  }
+  if (object == Py_None && parameter.none_is_empty) {
+    stack.push_back(parameter.empty);
+    return true;
+  }
   c10::List<int64_t> list;
-  if (const auto value = read_int(object); value && parameter.length > 0) {
+  if (value && parameter.length > 0) {
     list.resize(parameter.length, *value);
   } else if (PyTuple_Check(object) || PyList_CheckExact(object)) {
     const Py_ssize_t count = PySequence_Fast_GET_SIZE(object);
@@ -35,13 +47,13 @@ bool push_list(const Parameter& parameter, PyObject* object, torch::jit::Stack& 
     for (Py_ssize_t i = 0; i < count; ++i) {
       PyObject* const item = PySequence_Fast_GET_ITEM(object, i);
       const at::Tensor& input = stack[0].toTensor();
-      const bool keeps = item == Py_None && parameter.none_keeps_axis && count == parameter.length &&
-                         input.dim() > count;
+      const bool keeps = item == Py_None && parameter.none_keeps_axis &&
+                         count == parameter.length && input.dim() > count;
       const auto size = keeps ? input.size(i - count) : read_int(item);
       if (!size) return false;
       list.push_back(*size);
     }
-  } else if (object != Py_None || !parameter.none_is_empty) {
+  } else {
     return false;
   }
   stack.emplace_back(std::move(list));
@@ -79,7 +91,12 @@ std::vector<Parameter> parameters_of(const c10::FunctionSchema& schema) {
         .none_is_empty = argument.name() == "stride",
         .none_keeps_axis = schema.name().starts_with("fastpool::adaptive"),
         .length = argument.N().value_or(0),
+        .empty = c10::List<int64_t>(),
     });
+    constexpr int64_t kUsualValues = 8;
+    for (int64_t value = 0; argument.N() && value < kUsualValues; ++value) {
+      parameters.back().repeated.emplace_back(std::vector<int64_t>(*argument.N(), value));
+    }
   }
   return parameters;
 }
@@ -92,8 +109,8 @@ bool is_plain_eager_mode() {
 }  // namespace
 
 py::cpp_function make_entry(const std::string& name, const std::string& overload) {
-  const auto op =
-      c10::Dispatcher::singleton().findSchemaOrThrow(("fastpool::" + name).c_str(), overload.c_str());
+  const auto op = c10::Dispatcher::singleton().findSchemaOrThrow(("fastpool::" + name).c_str(),
+                                                                 overload.c_str());
   return {[op, parameters = parameters_of(op.schema())](const py::args& arguments) -> py::object {
     HANDLE_TH_ERRORS
     torch::jit::Stack stack;

@@ -17,11 +17,14 @@ namespace py = pybind11;
 
 bool ask_python_about_subclass(const at::Tensor& tensor, bool replacing) {
   const py::gil_scoped_acquire gil;
-  return py::module_::import("fastpool._subclasses").attr("takes_ours")(tensor, replacing).cast<bool>();
+  return py::module_::import("fastpool._subclasses")
+      .attr("takes_ours")(tensor, replacing)
+      .cast<bool>();
 }
 
 // Tells the tracer where an item of the next op's list comes from, as torch's own bindings do.
-int64_t trace_size(const std::string& parameter, size_t length, size_t item, const at::Tensor& size) {
+int64_t trace_size(const std::string& parameter, size_t length, size_t item,
+                   const at::Tensor& size) {
   torch::jit::tracer::ArgumentStash::stashIntArrayRefElem(parameter, length, item, size);
   return size.item<int64_t>();
 }

@@ -45,7 +45,9 @@ struct AxisShape {
   FASTPOOL_INLINE Index extent() const { return dilation * (kernel - 1) + 1; }
   FASTPOOL_INLINE bool is_regular() const { return kind == AxisKind::kRegular; }
   bool is_undilated() const { return is_regular() && dilation == 1; }
-  FASTPOOL_INLINE bool is_identity() const { return is_regular() && kernel == 1 && input == output; }
+  FASTPOOL_INLINE bool is_identity() const {
+    return is_regular() && kernel == 1 && input == output;
+  }
   FASTPOOL_INLINE bool is_unit() const { return is_identity() && input == 1; }
   bool is_whole() const { return is_undilated() && kernel == input && before == 0 && output == 1; }
   bool overlaps() const { return !is_regular() || (output > 1 && extent() > stride); }
@@ -55,7 +57,8 @@ struct AxisShape {
   // A bound on the sources of one result.
   Index most_taps(Direction to) const {
     if (to == Direction::kForward) return std::min(kernel, input);
-    return std::min(kind == AxisKind::kAdaptive ? output / input + 2 : ceil_div(extent(), stride), output);
+    return std::min(kind == AxisKind::kAdaptive ? output / input + 2 : ceil_div(extent(), stride),
+                    output);
   }
 
   FASTPOOL_INLINE Index sources(Direction to) const {

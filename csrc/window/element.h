@@ -24,8 +24,7 @@ using Signed = std::conditional_t<
 
 // At least 32 bits, which is also the width of a winner's code.
 template <class T>
-using Wide =
-    std::conditional_t<kIsHalf<T>, float, std::conditional_t<(sizeof(T) < 4), int32_t, T>>;
+using Wide = std::conditional_t<kIsHalf<T>, float, std::conditional_t<(sizeof(T) < 4), int32_t, T>>;
 
 // The max of no elements.
 template <class T>

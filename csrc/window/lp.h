@@ -22,6 +22,9 @@ class Exponent {
                     : -1) {}
 
   FASTPOOL_INLINE Value raise(Value base) const {
+    if (exponent_ == 2) return base * base;
+    if (exponent_ == 1) return base;
+    if (exponent_ == Scalar{0.5}) return L::sqrt(base);
     if (halves_ < 0) return L::pow(base, L::splat(exponent_));
     Value result = halves_ % 2 == 1 ? L::sqrt(base) : L::splat(1);
     for (int left = halves_; left > 1; left -= 2) result = result * base;

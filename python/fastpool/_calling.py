@@ -23,7 +23,9 @@ def _traced(parameter: str, value: Any) -> Any:
     if not isinstance(value, list):
         return value
     return [
-        native.trace_size(parameter, len(value), i, item) if isinstance(item, torch.Tensor) else item
+        native.trace_size(parameter, len(value), i, item)
+        if isinstance(item, torch.Tensor)
+        else item
         for i, item in enumerate(value)
     ]
 

@@ -13,7 +13,7 @@ from torch._jit_internal import boolean_dispatched
 from torch.overrides import handle_torch_function
 
 from fastpool._arguments import is_sequence
-from fastpool._calling import caller, rank_of
+from fastpool._calling import caller
 
 _Item = TypeVar("_Item")
 if TYPE_CHECKING:
@@ -179,7 +179,7 @@ def lp_pool(name: str) -> Function:
         padding: BroadcastingList1[int] = 0,
         dilation: BroadcastingList1[int] = 1,
     ) -> Tensor:
-        """`(sum of x ** p) ** (1 / p)` over each window; for infinite p, the extreme of `abs(x)`."""
+        """`(sum of x ** p) ** (1 / p)` of each window; for infinite p, the extreme of `abs(x)`."""
         if not torch.jit.is_scripting():
             return call(input, norm_type, kernel_size, stride, ceil_mode, padding, dilation)
         steps = kernel_size if stride is None else stride
@@ -242,9 +242,16 @@ def max_unpool(name: str) -> Function:
     return _published(unpool, name)
 
 
-def _fractional_size(
-    input: Tensor, rank: int, ratio: Optional[list[float]]
-) -> list[int]:
+# TorchScript lets a closure hold a function, but not a number.
+def _two() -> int:
+    return 2
+
+
+def _three() -> int:
+    return 3
+
+
+def _fractional_size(input: Tensor, rank: int, ratio: Optional[list[float]]) -> list[int]:
     name = f"fractional_max_pool{rank}d"
     if ratio is None:
         raise ValueError(f"{name}(): give either output_size or output_ratio")
@@ -265,7 +272,7 @@ def _fractional_samples(input: Tensor, rank: int, given: Optional[Tensor]) -> Te
 def fractional_max_pool(name: str) -> tuple[Function, Function]:
     op, indices_op = _op(f"{name}_values"), _op(f"{name}_with_indices")
     call, call_for_indices = caller(f"{name}_values"), caller(f"{name}_with_indices")
-    rank = rank_of(name)
+    rank = _two if name.endswith("2d") else _three
 
     def run(input: Any, kernel_size: Any, size: Any, ratio: Any, indices: Any, samples: Any) -> Any:
         if isinstance(input, torch.fx.Proxy):
@@ -273,9 +280,9 @@ def fractional_max_pool(name: str) -> tuple[Function, Function]:
             return handle_torch_function(values, (input,), *arguments)
         if size is None:
             ratios = ratio if ratio is None or is_sequence(ratio) else [ratio]
-            size = _fractional_size(input, rank, ratios)
+            size = _fractional_size(input, rank(), ratios)
         chosen = call_for_indices if indices else call
-        return chosen(input, kernel_size, size, _fractional_samples(input, rank, samples))
+        return chosen(input, kernel_size, size, _fractional_samples(input, rank(), samples))
 
     def values(
         input: Tensor,
@@ -285,14 +292,16 @@ def fractional_max_pool(name: str) -> tuple[Function, Function]:
         return_indices: bool = False,
         _random_samples: Optional[Tensor] = None,
     ) -> Tensor:
-        """The max of randomly spaced windows that give `output_size`, or that share of the input."""
+        """The max of randomly spaced windows that give `output_size`, or `output_ratio`."""
         if not torch.jit.is_scripting():
             return run(
                 input, kernel_size, output_size, output_ratio, return_indices, _random_samples
             )
         if output_size is None:
-            output_size = _fractional_size(input, rank, output_ratio)
-        return op(input, kernel_size, output_size, _fractional_samples(input, rank, _random_samples))
+            output_size = _fractional_size(input, rank(), output_ratio)
+        return op(
+            input, kernel_size, output_size, _fractional_samples(input, rank(), _random_samples)
+        )
 
     def with_indices(
         input: Tensor,
@@ -305,8 +314,8 @@ def fractional_max_pool(name: str) -> tuple[Function, Function]:
         if not torch.jit.is_scripting():
             return run(input, kernel_size, output_size, output_ratio, True, _random_samples)
         if output_size is None:
-            output_size = _fractional_size(input, rank, output_ratio)
-        samples = _fractional_samples(input, rank, _random_samples)
+            output_size = _fractional_size(input, rank(), output_ratio)
+        samples = _fractional_samples(input, rank(), _random_samples)
         return indices_op(input, kernel_size, output_size, samples)
 
     return _with_optional_indices(name, values, with_indices, 4)

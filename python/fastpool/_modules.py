@@ -26,7 +26,9 @@ class AnyPadding(torch.nn.Module):
     def __prepare_scriptable__(self) -> "AnyPadding":
         """Stores the padding as the ops take it: one argument, and perhaps one more at the end."""
         name = type(self).__name__
-        rank = next(rank_of(c.__name__) for c in type(self).__mro__ if c.__module__ == "fastpool.nn")
+        rank = next(
+            rank_of(c.__name__) for c in type(self).__mro__ if c.__module__ == "fastpool.nn"
+        )
         self._padding, *after = to_padding(name, self.padding, rank)[1].values()
         self._after = tuple(after)
         self.dilation = self.dilation  # TorchScript does not see a class's default
@@ -164,7 +166,9 @@ def extreme_forward(name: str) -> Forward:
     def forward(self, input: Tensor):  # type: ignore[no-untyped-def]
         first, last = (input, self.kernel_size, self.stride), (self.dilation, self.ceil_mode)
         if not torch.jit.is_scripting():
-            return (indices_function if self.return_indices else function)(*first, self.padding, *last)
+            return (indices_function if self.return_indices else function)(
+                *first, self.padding, *last
+            )
         if self.return_indices:
             return indices_op(*first, self._padding, *last, *self._after)
         return op(*first, self._padding, *last, *self._after)

@@ -94,7 +94,11 @@ def _counts(counts: list[Tensor]) -> Tensor:
 def _average(x: Tensor, axes: list[RegularAxis], arguments: Arguments) -> Tensor:
     divisor = arguments.get("divisor_override")
     counts_padding = arguments["count_include_pad"]
-    if divisor is None and x.dtype == torch.float32 and all(a.is_plain and a.dilation == 1 for a in axes):
+    if (
+        divisor is None
+        and x.dtype == torch.float32
+        and all(a.is_plain and a.dilation == 1 for a in axes)
+    ):
         window = ([getattr(a, name) for a in axes] for name in ("kernel", "stride", "before"))
         return getattr(F, f"avg_pool{len(axes)}d")(x, *window, False, counts_padding)
     if divisor is None:
@@ -126,7 +130,9 @@ def _unpool(x: Tensor, rank: int, arguments: Arguments) -> Tensor:
     kernel, padding = arguments["kernel_size"], arguments["padding"]
     stride = arguments["stride"] or kernel
     size = arguments["output_size"] or [
-        (x.size(a) - 1) * stride[a % len(stride)] + kernel[a % len(kernel)] - 2 * padding[a % len(padding)]
+        (x.size(a) - 1) * stride[a % len(stride)]
+        + kernel[a % len(kernel)]
+        - 2 * padding[a % len(padding)]
         for a in range(-rank, 0)
     ]
     size = size[-rank:]

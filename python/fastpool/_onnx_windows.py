@@ -101,7 +101,10 @@ class RegularAxis:
 
 def regular_axes(x: Tensor, rank: int, arguments: dict[str, Any]) -> list[RegularAxis]:
     kernel, padding = arguments["kernel_size"], arguments["padding"]
-    steps = (_per_axis(each, rank) for each in (kernel, arguments["stride"] or kernel, arguments["dilation"]))
+    steps = (
+        _per_axis(each, rank)
+        for each in (kernel, arguments["stride"] or kernel, arguments["dilation"])
+    )
     axes = [RegularAxis(x, dim, *step) for dim, *step in zip(range(-rank, 0), *steps, strict=True)]
     for a, axis in enumerate(axes):
         axis.ceil_mode = arguments["ceil_mode"]

@@ -9,16 +9,28 @@ from fastpool import _functions as _make
 max_pool1d, max_pool1d_with_indices = _make.extreme_pool("max_pool1d")
 max_pool2d, max_pool2d_with_indices = _make.extreme_pool("max_pool2d")
 max_pool3d, max_pool3d_with_indices = _make.extreme_pool("max_pool3d")
-adaptive_max_pool1d, adaptive_max_pool1d_with_indices = _make.adaptive_extreme_pool("adaptive_max_pool1d")
-adaptive_max_pool2d, adaptive_max_pool2d_with_indices = _make.adaptive_extreme_pool("adaptive_max_pool2d")
-adaptive_max_pool3d, adaptive_max_pool3d_with_indices = _make.adaptive_extreme_pool("adaptive_max_pool3d")
+adaptive_max_pool1d, adaptive_max_pool1d_with_indices = _make.adaptive_extreme_pool(
+    "adaptive_max_pool1d"
+)
+adaptive_max_pool2d, adaptive_max_pool2d_with_indices = _make.adaptive_extreme_pool(
+    "adaptive_max_pool2d"
+)
+adaptive_max_pool3d, adaptive_max_pool3d_with_indices = _make.adaptive_extreme_pool(
+    "adaptive_max_pool3d"
+)
 
 min_pool1d, min_pool1d_with_indices = _make.extreme_pool("min_pool1d")
 min_pool2d, min_pool2d_with_indices = _make.extreme_pool("min_pool2d")
 min_pool3d, min_pool3d_with_indices = _make.extreme_pool("min_pool3d")
-adaptive_min_pool1d, adaptive_min_pool1d_with_indices = _make.adaptive_extreme_pool("adaptive_min_pool1d")
-adaptive_min_pool2d, adaptive_min_pool2d_with_indices = _make.adaptive_extreme_pool("adaptive_min_pool2d")
-adaptive_min_pool3d, adaptive_min_pool3d_with_indices = _make.adaptive_extreme_pool("adaptive_min_pool3d")
+adaptive_min_pool1d, adaptive_min_pool1d_with_indices = _make.adaptive_extreme_pool(
+    "adaptive_min_pool1d"
+)
+adaptive_min_pool2d, adaptive_min_pool2d_with_indices = _make.adaptive_extreme_pool(
+    "adaptive_min_pool2d"
+)
+adaptive_min_pool3d, adaptive_min_pool3d_with_indices = _make.adaptive_extreme_pool(
+    "adaptive_min_pool3d"
+)
 
 avg_pool1d = _make.avg_pool1d()
 avg_pool2d = _make.avg_pool("avg_pool2d")
@@ -40,8 +52,12 @@ max_unpool1d = _make.max_unpool("max_unpool1d")
 max_unpool2d = _make.max_unpool("max_unpool2d")
 max_unpool3d = _make.max_unpool("max_unpool3d")
 
-fractional_max_pool2d, fractional_max_pool2d_with_indices = _make.fractional_max_pool("fractional_max_pool2d")
-fractional_max_pool3d, fractional_max_pool3d_with_indices = _make.fractional_max_pool("fractional_max_pool3d")
+fractional_max_pool2d, fractional_max_pool2d_with_indices = _make.fractional_max_pool(
+    "fractional_max_pool2d"
+)
+fractional_max_pool3d, fractional_max_pool3d_with_indices = _make.fractional_max_pool(
+    "fractional_max_pool3d"
+)
 
 __all__ = [name for name in {**vars(_torch_functional), **globals()} if not name.startswith("_")]
 

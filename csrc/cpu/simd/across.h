@@ -184,7 +184,8 @@ template <class Source, class Sink>
   int64_t room = 0;
   for (int64_t left = rows.count; left > tuning::kBranches;) {
     left = ceil_div(left, tuning::kBranches);
-    room += tuning::kBranches * (std::min(width, tuning::kTreeColumns) + kLanes<typename Sink::State>);
+    room +=
+        tuning::kBranches * (std::min(width, tuning::kTreeColumns) + kLanes<typename Sink::State>);
   }
   const auto levels = buffer.with_room(room);
   const int64_t columns = std::min(width, tuning::kTreeColumns);
@@ -200,8 +201,8 @@ template <class Source, class Sink>
 }
 
 template <class Source, class Sink>
-void fold_run(const Source& source, const Sink& sink, const Rows& rows, const Results& results, bool fans,
-              Buffer<typename Sink::State>& buffer) {
+void fold_run(const Source& source, const Sink& sink, const Rows& rows, const Results& results,
+              bool fans, Buffer<typename Sink::State>& buffer) {
   using State = typename Sink::State;
   // Fans are for backward passes, which find no extremes.
   if constexpr (kAdds<State>) {
@@ -268,25 +269,26 @@ template <class Source, class Sink>
   for (int64_t line = 0; line < lines.count; line += together) {
     int64_t result_at = lines.result.at + line * lines.result.pitch;
     for (const Run& run : table.runs) {
-      const Rows rows{.at = lines.source.at + line * lines.source.pitch + run.first * lines.source.step,
-                .count = run.taps,
-                .step = table.step * lines.source.step,
-                .code = run.code,
-                .code_step = run.code_step,
-                .code_range = table.code_range};
+      const Rows rows{
+          .at = lines.source.at + line * lines.source.pitch + run.first * lines.source.step,
+          .count = run.taps,
+          .step = table.step * lines.source.step,
+          .code = run.code,
+          .code_step = run.code_step,
+          .code_range = table.code_range};
       // At stride 1, the rows of a whole run are one long row.
       const bool joins = rows_touch && run.advance == 1 && run.code_advance == 0 && !run.fans;
       const bool repeats = !State::kHasCode && run.advance == 0 && !run.fans &&
                            run.length * lines.width >= tuning::kFewestRepeated;
       const Results results{.at = result_at,
-                      .width = joins ? run.length * lines.width : lines.width,
-                      .count = joins || repeats ? 1 : run.length,
-                      .step = lines.result.step,
-                      .advance = run.advance * lines.source.step,
-                      .code_advance = run.code_advance,
-                      .lines = together,
-                      .source_pitch = lines.source.pitch,
-                      .pitch = lines.result.pitch};
+                            .width = joins ? run.length * lines.width : lines.width,
+                            .count = joins || repeats ? 1 : run.length,
+                            .step = lines.result.step,
+                            .advance = run.advance * lines.source.step,
+                            .code_advance = run.code_advance,
+                            .lines = together,
+                            .source_pitch = lines.source.pitch,
+                            .pitch = lines.result.pitch};
       fold_run(source, sink, rows, results, run.fans, buffer);
       for (int64_t i = 0; repeats && i < together; ++i) {
         sink.repeat(result_at + i * lines.result.pitch, lines.width, lines.result.step, run.length);

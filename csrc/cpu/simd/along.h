@@ -84,22 +84,27 @@ template <int kStride, int kTaps, int kOddTaps, class Source, class Sink>
   const auto origins_at = [&](int64_t i) FASTPOOL_INLINE_LAMBDA {
     return L::keep_code(adds_origin, L::add_codes(first_origins, L::code(kStride * i)));
   };
-  const auto pool = [&]<bool kAtEdge>(EdgeReader<State, kAtEdge> edge, int64_t source_at, int64_t result_at,
-                                      int64_t left, typename L::Code origins) FASTPOOL_INLINE_LAMBDA {
+  const auto pool = [&]<bool kAtEdge>(EdgeReader<State, kAtEdge> edge, int64_t source_at,
+                                      int64_t result_at, int64_t left,
+                                      typename L::Code origins) FASTPOOL_INLINE_LAMBDA {
     State state = fold_shifted<kStride, kTaps>(source, edge, source_at, even, step, code_step);
     if constexpr (kOddTaps == 0) {
-      if constexpr (State::kHasCode && !kRoutes<State>) state.code = L::add_codes(state.code, origins);
+      if constexpr (State::kHasCode && !kRoutes<State>)
+        state.code = L::add_codes(state.code, origins);
       sink.store(result_at, state, left);
     } else {
       const State other = fold_shifted<1, kOddTaps>(source, edge, source_at, odd, step, code_step);
-      sink.store(result_at, move_lanes([](auto a, auto b) { return zip<0>(a, b); }, state, other), left);
+      sink.store(result_at, move_lanes([](auto a, auto b) { return zip<0>(a, b); }, state, other),
+                 left);
       if (left <= kCount) return;
-      sink.store(result_at + kCount, move_lanes([](auto a, auto b) { return zip<1>(a, b); }, state, other),
+      sink.store(result_at + kCount,
+                 move_lanes([](auto a, auto b) { return zip<1>(a, b); }, state, other),
                  left - kCount);
     }
   };
 
-  // Each edge goes down all the lines, the last first: what it stores past a row is then overwritten.
+  // Each edge goes down all the lines, the last first: what it stores past a row is then
+  // overwritten.
   constexpr int64_t kPhases = kOddTaps == 0 ? 1 : 2;
   const std::byte* entry = shifts.edges.data() + shifts.edges.size();
   for (int64_t vector = shifts.vectors - 1; vector >= 0; --vector) {
@@ -125,7 +130,8 @@ template <int kStride, int kTaps, int kOddTaps, class Source, class Sink>
     const int64_t result_at = lines.result.at + line * lines.result.pitch;
     auto origins = origins_at(begin);
     for (int64_t i = begin; i < end; i += kCount, origins = L::add_codes(origins, origin_step)) {
-      pool(EdgeReader<State, false>{}, source_at + kStride * i, result_at + kPhases * i, kPhases * kCount, origins);
+      pool(EdgeReader<State, false>{}, source_at + kStride * i, result_at + kPhases * i,
+           kPhases * kCount, origins);
     }
   }
 }
@@ -135,20 +141,27 @@ void along(const Source& source, const Sink& sink, const Table& table, const Lin
   const auto run = [&]<int kStride, int kTaps, int kOddTaps = 0>() {
     along_lines<kStride, kTaps, kOddTaps>(source, sink, table, lines);
   };
-  const int taps = table.shifts.phases[0].taps;
-  const int odd_taps = table.shifts.phases[1].taps;
+  [[maybe_unused]] const int taps = table.shifts.phases[0].taps;
+  [[maybe_unused]] const int odd_taps = table.shifts.phases[1].taps;
+  constexpr bool kSpecialises = kSpecialisesWidth<Source>;
   if (table.shifts.source_stride == 1 && table.shifts.phase_count == 1) {
-    if (taps == 3) return run.template operator()<1, 3>();
-    if (taps == 5) return run.template operator()<1, 5>();
+    if constexpr (kSpecialises) {
+      if (taps == 3) return run.template operator()<1, 3>();
+      if (taps == 5) return run.template operator()<1, 5>();
+    }
     run.template operator()<1, kAnyTaps>();
   } else if constexpr (kTo == Direction::kForward) {
-    if (taps == 2) return run.template operator()<2, 2>();
-    if (taps == 3) return run.template operator()<2, 3>();
+    if constexpr (kSpecialises) {
+      if (taps == 2) return run.template operator()<2, 2>();
+      if (taps == 3) return run.template operator()<2, 3>();
+    }
     run.template operator()<2, kAnyTaps>();
   } else {
-    if (taps == 1 && odd_taps == 1) return run.template operator()<1, 1, 1>();
-    if (taps == 1 && odd_taps == 2) return run.template operator()<1, 1, 2>();
-    if (taps == 2 && odd_taps == 1) return run.template operator()<1, 2, 1>();
+    if constexpr (kSpecialises) {
+      if (taps == 1 && odd_taps == 1) return run.template operator()<1, 1, 1>();
+      if (taps == 1 && odd_taps == 2) return run.template operator()<1, 1, 2>();
+      if (taps == 2 && odd_taps == 1) return run.template operator()<1, 2, 1>();
+    }
     run.template operator()<1, kAnyTaps, kAnyTaps>();
   }
 }

@@ -17,7 +17,8 @@ class ArgMaxJob : public CodecJob<MirrorCodec<ArgMax, T, Wide<T>>> {
  public:
   using State = ArgMax<L>;
 
-  explicit ArgMaxJob(const Problem& problem) : Base(problem), mirror_(Mirror::of<Wide<T>>(problem)) {}
+  explicit ArgMaxJob(const Problem& problem)
+      : Base(problem), mirror_(Mirror::of<Wide<T>>(problem)) {}
 
   bool opens() const { return mirror_.keep != Mirror().keep; }
 

@@ -31,7 +31,8 @@ template <class Source, class Sink>
     const int64_t code_step = run.code_step;
     for (int64_t left = run.length; left > 0; --left) {
       for_each_vector<kVectors * kCount>(lines.width, [&](int64_t channel) FASTPOOL_INLINE_LAMBDA {
-        const auto each = [](auto function) FASTPOOL_INLINE_LAMBDA { unrolled<kVectors>(function); };
+        const auto each = [](auto function)
+                              FASTPOOL_INLINE_LAMBDA { unrolled<kVectors>(function); };
         if (taps == 0) [[unlikely]] {
           return each([&](int v) FASTPOOL_INLINE_LAMBDA {
             sink.store(result_at + channel + v * kCount, State::none(), kCount);
@@ -97,7 +98,8 @@ void direct(const Source& source, const Sink& sink, const TileCursor& tile, cons
           for (int64_t h = 0; h < window.taps; ++h, ++rows.count) {
             rows.at[rows.count] =
                 row_in(from, plane, slices.first + d * depth.step, window.first + h * height.step);
-            rows.code[rows.count] = slices.code + d * slices.code_step + window.code + h * window.code_step;
+            rows.code[rows.count] =
+                slices.code + d * slices.code_step + window.code + h * window.code_step;
           }
         }
         lines.result.at = row_in(to, plane, slice, row);

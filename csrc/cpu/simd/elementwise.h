@@ -22,15 +22,14 @@ template <int kCount, class Map>
 
 // The same for boxes of windows, with each one's divisor as a fourth argument.
 template <class L, class Map>
-[[gnu::noinline]] void map_windows(const Divisor& divisor, const TileCursor& tile,
-                                   const Box source, const Box result, const Map map) {
+[[gnu::noinline]] void map_windows(const Divisor& divisor, const TileCursor& tile, const Box source,
+                                   const Box result, const Map map) {
   using Scalar = typename L::Scalar;
   if (divisor.is_constant) {
     const auto constant = L::splat(static_cast<Scalar>(divisor.constant));
-    return map_elements<L::kCount>(
-        source, result, [=](int64_t from, int64_t to, int64_t count) FASTPOOL_INLINE_LAMBDA {
-          map(from, to, count, constant);
-        });
+    return map_elements<L::kCount>(source, result,
+                                   [=](int64_t from, int64_t to, int64_t count)
+                                       FASTPOOL_INLINE_LAMBDA { map(from, to, count, constant); });
   }
   const auto counts = [&](int axis) {
     return reinterpret_cast<const Scalar*>(tile.table(axis).counts.data());
@@ -39,8 +38,7 @@ template <class L, class Map>
   const bool counts_each_channel = tile.table(kWidth).counts_each_channel;
   const int64_t columns = result.size[dim_of(kWidth)];
   const int64_t channels = result.size[kInner];
-  const auto map_row = [&](
-                           int64_t from, int64_t to, Scalar row_count) FASTPOOL_INLINE_LAMBDA {
+  const auto map_row = [&](int64_t from, int64_t to, Scalar row_count) FASTPOOL_INLINE_LAMBDA {
     const int64_t source_step = source.stride[dim_of(kWidth)];
     const int64_t result_step = result.stride[dim_of(kWidth)];
     if (counts_each_channel) {

@@ -1,9 +1,9 @@
 // One instruction set's kernels.
 #include "cpu/kernels.h"
 
-#include "cpu/simd/entry_points.h"
 #include "cpu/plan.h"
 #include "cpu/scalar.h"
+#include "cpu/simd/entry_points.h"
 
 namespace fastpool::cpu::CPU_CAPABILITY {
 namespace {

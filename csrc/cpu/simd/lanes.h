@@ -140,9 +140,11 @@ constexpr int kBlockVectors = kVectorShape<State>.block_lanes() / kLanes<State>;
 template <class State, bool kWithCodes = State::kHasCode>
 FASTPOOL_INLINE void transpose_states(StateSquare<State>& states) {
   using L = typename State::Lanes;
-  transpose<typename L::Scalar>([&](int row) FASTPOOL_INLINE_LAMBDA -> auto& { return states[row].value; });
+  transpose<typename L::Scalar>([&](int row)
+                                    FASTPOOL_INLINE_LAMBDA -> auto& { return states[row].value; });
   if constexpr (kWithCodes) {
-    transpose<typename L::Bits>([&](int row) FASTPOOL_INLINE_LAMBDA -> auto& { return states[row].code; });
+    transpose<typename L::Bits>([&](int row)
+                                    FASTPOOL_INLINE_LAMBDA -> auto& { return states[row].code; });
   }
 }
 

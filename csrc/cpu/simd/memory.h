@@ -5,9 +5,10 @@
 // and `repeat`.
 #pragma once
 
+#include <c10/util/SmallVector.h>
+
 #include <cstring>
 #include <limits>
-#include <memory>
 
 #include "cpu/simd/lanes.h"
 #include "cpu/tuning.h"
@@ -22,9 +23,10 @@ FASTPOOL_INLINE Vectorized<S> load_as(const T* from) {
 #ifdef CPU_CAPABILITY_AVX2
   } else if constexpr (std::is_same_v<T, c10::BFloat16>) {
     // The load itself fills both blocks, so one cheap shuffle replaces a widening and a shift.
-    const auto both = _mm256_broadcastsi128_si256(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
-    const auto high_halves = _mm256_setr_epi16(-1, 0x100, -1, 0x302, -1, 0x504, -1, 0x706, -1, 0x908,
-                                               -1, 0xB0A, -1, 0xD0C, -1, 0xF0E);
+    const auto both =
+        _mm256_broadcastsi128_si256(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+    const auto high_halves = _mm256_setr_epi16(-1, 0x100, -1, 0x302, -1, 0x504, -1, 0x706, -1,
+                                               0x908, -1, 0xB0A, -1, 0xD0C, -1, 0xF0E);
     return _mm256_castsi256_ps(_mm256_shuffle_epi8(both, high_halves));
 #endif
   } else if constexpr (kIsHalf<T>) {
@@ -119,17 +121,20 @@ FASTPOOL_INLINE void fill_as(T* to, Vectorized<S> lanes, bool all, int64_t count
   const auto packed = broadcast_first<T>(pack_as<T>(lanes));
   if (count < kLanesOf<S>) return store_packed<kLanesOf<S>>(to, packed, all, count);
   const auto fill_by = [&]<int kCount>() FASTPOOL_INLINE_LAMBDA {
-    for (int64_t at = 0; at < count - kCount; at += kCount) store_packed<kCount>(to + at, packed, true, kCount);
+    for (int64_t at = 0; at < count - kCount; at += kCount)
+      store_packed<kCount>(to + at, packed, true, kCount);
     store_packed<kCount>(to + count - kCount, packed, true, kCount);
   };
-  count < kLanesOf<T> ? fill_by.template operator()<kLanesOf<S>>() : fill_by.template operator()<kLanesOf<T>>();
+  count < kLanesOf<T> ? fill_by.template operator()<kLanesOf<S>>()
+                      : fill_by.template operator()<kLanesOf<T>>();
 }
 
 // Copies the row at `first` into the `copies - 1` rows after it.
 template <class T>
 void repeat_row(T* first, int64_t width, int64_t step, int64_t copies) {
   // Rows that touch go in ever longer pieces, up to a length that stays in L1.
-  const int64_t most = step == width ? ceil_div<int64_t>(tuning::kMostRepeatedBytes / sizeof(T), width) : 1;
+  const int64_t most =
+      step == width ? ceil_div<int64_t>(tuning::kMostRepeatedBytes / sizeof(T), width) : 1;
   for (int64_t done = 1; done < copies;) {
     const int64_t rows = std::min({done, most, copies - done});
     std::memcpy(static_cast<void*>(first + done * step), first, rows * width * sizeof(T));
@@ -151,6 +156,14 @@ struct Spill {
 // A pass may load this many elements before or after its source, and drops what it gets there.
 template <class State>
 constexpr int64_t kMargin = tuning::kLongestShift + int64_t{4} * kLanes<State>;
+
+// Loops that are specialised for the width cost build time, so they go where the work is: not to
+// 64-bit lanes or the winners of integers, nor to the few tiles whose winners start from scratch.
+template <class Source, class State = typename Source::State,
+          class Scalar = typename State::Lanes::Scalar>
+constexpr bool kSpecialisesWidth =
+    !kIsBaseline && sizeof(Scalar) < 8 &&
+    !(State::kHasCode && State::kMerges && (Source::kIsScratch || std::is_same_v<Scalar, int32_t>));
 
 // States between passes.
 template <class S>
@@ -190,25 +203,26 @@ class Buffer {
  public:
   // Forgets what it held.
   Scratch<State> with_room(int64_t count) {
-    const int64_t vectors = ceil_div<int64_t>(count + 2 * kMargin<State>, kLanes<State>);
-    if (vectors > vectors_) {
-      vectors_ = vectors;
-      storage_ = std::make_unique_for_overwrite<Slot[]>(vectors * (State::kHasCode ? 2 : 1));
+    const int64_t bytes =
+        ceil_div<int64_t>(count + 2 * kMargin<State>, kLanes<State>) * kVectorBytes;
+    if (bytes > bytes_) {
+      bytes_ = bytes;
+      storage_.clear();
+      storage_.resize_for_overwrite(bytes * (State::kHasCode ? 2 : 1) + kVectorBytes);
     }
+    char* const start =
+        storage_.data() + -reinterpret_cast<uintptr_t>(storage_.data()) % kVectorBytes;
     Scratch<State> scratch;
-    scratch.values = reinterpret_cast<typename L::Scalar*>(storage_.get()) + kMargin<State>;
+    scratch.values = reinterpret_cast<typename L::Scalar*>(start) + kMargin<State>;
     if constexpr (State::kHasCode) {
-      scratch.codes = reinterpret_cast<typename L::Bits*>(&storage_[vectors_]) + kMargin<State>;
+      scratch.codes = reinterpret_cast<typename L::Bits*>(start + bytes_) + kMargin<State>;
     }
     return scratch;
   }
 
  private:
-  struct alignas(kVectorBytes) Slot {
-    std::array<std::byte, kVectorBytes> bytes;
-  };
-  std::unique_ptr<Slot[]> storage_;
-  int64_t vectors_ = 0;
+  c10::SmallVector<char, 0> storage_;  // std::vector would zero it
+  int64_t bytes_ = 0;
 };
 
 }  // namespace fastpool::cpu::CPU_CAPABILITY

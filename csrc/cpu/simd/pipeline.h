@@ -25,11 +25,11 @@ struct PlainJob {
 
   explicit PlainJob(const Problem& problem) : source(problem), sink(problem) {}
 
-  // Whether passes are compiled that touch the tensors themselves. The rarer jobs store through
-  // `close` instead, which halves their build time.
+  // Whether passes are compiled that touch the tensors themselves. Rare jobs and processors store
+  // through `close` instead, which halves their build time.
   static constexpr bool kReadsTensor = true;
   static constexpr bool kWritesTensor =
-      sizeof(typename State::Lanes::Scalar) < 8 &&
+      !kIsBaseline && sizeof(typename State::Lanes::Scalar) < 8 &&
       !(State::kHasCode && std::is_same_v<typename State::Lanes::Scalar, int32_t>);
   bool opens() const { return false; }
   bool closes() const { return !kWritesTensor; }
@@ -41,18 +41,17 @@ struct PlainJob {
 
   template <class Map>
   void open_with(const TileCursor& tile, const Box& box, Scratch<State> scratch, Map map) const {
-    map_elements<kLanes<State>>(tile.source(), box,
-                                [=, source = source](int64_t from, int64_t to, int64_t count)
-                                    FASTPOOL_INLINE_LAMBDA {
-                                      scratch.store(to, map(source.load_within(from)), count);
-                                    });
+    map_elements<kLanes<State>>(
+        tile.source(), box,
+        [=, source = source](int64_t from, int64_t to, int64_t count)
+            FASTPOOL_INLINE_LAMBDA { scratch.store(to, map(source.load_within(from)), count); });
   }
 
   void close(const TileCursor& tile, const Box& box, Scratch<State> scratch, Sink to_tile) const {
-    map_elements<kLanes<State>>(box, tile.result(),
-                                [=](int64_t from, int64_t to, int64_t count) FASTPOOL_INLINE_LAMBDA {
-                                  to_tile.store(to, scratch.load(from), count);
-                                });
+    map_elements<kLanes<State>>(
+        box, tile.result(), [=](int64_t from, int64_t to, int64_t count) FASTPOOL_INLINE_LAMBDA {
+          to_tile.store(to, scratch.load(from), count);
+        });
   }
 };
 
@@ -100,6 +99,11 @@ class Pipeline {
   }
 
  private:
+  // A plain max and a routed gradient end with the width, and have nothing to do after it.
+  template <class Sink>
+  static constexpr bool kMayBeWidth =
+      !Sink::kIsScratch || !Job::kWritesTensor || kAdds<State> != State::kHasCode;
+
   Extent size_after(const Pass& pass, const TileCursor& tile, const Box& from) const {
     if (plan_.is_direct) return tile.result().size;
     Extent size = from.size;
@@ -139,14 +143,16 @@ class Pipeline {
     sweep.for_each([&](const Lines& lines) {
       if (pass.method == Method::kAcross) {
         across_or_slide(pass.slides, source, sink, table, lines, buffers_.folding);
+      } else if constexpr (!kMayBeWidth<Sink>) {
+        return;
       } else if (pass.method == Method::kAlong) {
-          along<kTo>(source, sink, table, lines);
-        } else if (pass.method == Method::kTurn) {
-          turn(pass.slides, source, sink, table, lines, buffers_);
-        } else if constexpr (kTo == Direction::kForward) {
-          reduce(source, sink, table, lines);
-        } else if constexpr (!kRoutes<State>) {
-          spread(source, sink, table, lines);
+        along<kTo>(source, sink, table, lines);
+      } else if (pass.method == Method::kTurn) {
+        turn(pass.slides, source, sink, table, lines, buffers_);
+      } else if constexpr (kTo == Direction::kForward) {
+        reduce(source, sink, table, lines);
+      } else if constexpr (!kRoutes<State>) {
+        spread(source, sink, table, lines);
       }
     });
   }

@@ -33,7 +33,8 @@ FASTPOOL_INLINE State fold_stretch(const Source& source, int64_t at, int64_t cou
     four.take(pair(done + 2 * kCount), tap<State>(2 * kCount));
     state.take(four, tap<State>(done));
   }
-  for (; done + kCount <= count; done += kCount) state.take(source.load(at + done), tap<State>(done));
+  for (; done + kCount <= count; done += kCount)
+    state.take(source.load(at + done), tap<State>(done));
   if (done < count) {
     const auto unseen = unseen_lanes<State>(count - done);
     state.take(only(unseen, source.load(at + count - kCount)), tap<State>(count - kCount));
@@ -81,31 +82,33 @@ FASTPOOL_INLINE State finish_square(StateSquare<State>& square) {
   return square[0];
 }
 
+template <class State>
+[[gnu::noinline]] State finish_partials(const State* partials) {
+  auto square = several<kLanes<State>>([&](int i) FASTPOOL_INLINE_LAMBDA { return partials[i]; });
+  return finish_square<State>(square);
+}
+
 // Short windows of one length, evenly spaced, go a square at a time in one loop.
 template <class Source, class Sink>
 [[gnu::noinline]] void reduce_squares(const Source source, const Sink sink, const Run run,
                                       int64_t source_at, int64_t result_at) {
   using State = typename Sink::State;
-  using L = typename State::Lanes;
   constexpr int64_t kCount = kLanes<State>;
   const int64_t last = run.taps - kCount;
   const auto unseen = unseen_lanes<State>((run.taps - 1) % kCount + 1);
-  const auto code_steps = L::lane_numbers() * L::code(run.code_advance);
   for_each_vector<kCount>(run.length, [&](int64_t window) FASTPOOL_INLINE_LAMBDA {
     const auto load = [&](int i, int64_t first) FASTPOOL_INLINE_LAMBDA {
       return source.load(source_at + (window + i) * run.advance + first);
     };
     auto square = several<kCount>([&](int i) FASTPOOL_INLINE_LAMBDA { return load(i, 0); });
     for (int64_t first = kCount; first < last; first += kCount) {
-      unrolled<kCount>([&](int i) FASTPOOL_INLINE_LAMBDA { square[i].take(load(i, first), tap<State>(first)); });
+      unrolled<kCount>([&](int i) FASTPOOL_INLINE_LAMBDA { square[i].merge(load(i, first)); });
     }
     if (last > 0) {
-      unrolled<kCount>([&](int i) FASTPOOL_INLINE_LAMBDA {
-        square[i].take(only(unseen, load(i, last)), tap<State>(last));
-      });
+      unrolled<kCount>(
+          [&](int i) FASTPOOL_INLINE_LAMBDA { square[i].merge(only(unseen, load(i, last))); });
     }
-    const Tap<typename L::Code> origins{L::add_codes(code_steps, L::code(run.code + window * run.code_advance))};
-    sink.store(result_at + window, State::from(finish_square<State>(square), origins), kCount);
+    sink.store(result_at + window, finish_square<State>(square), kCount);
   });
 }
 
@@ -118,15 +121,15 @@ template <class Source, class Sink>
   int64_t filled = 0;
   int64_t result_at = lines.result.at;
   const auto flush = [&]() {
-    auto square = several<kLanes<State>>([&](int i) FASTPOOL_INLINE_LAMBDA { return partials[i]; });
-    sink.store(result_at, finish_square<State>(square), filled);
+    sink.store(result_at, finish_partials(partials.data()), filled);
     result_at += std::exchange(filled, 0);
   };
   const bool results_touch = lines.result.pitch == table.results.count;
   for (int64_t line = 0; line < lines.count; ++line) {
     for (const Run& run : table.runs) {
       for (int64_t i = 0; i < run.length; ++i) {
-        const int64_t at = lines.source.at + line * lines.source.pitch + run.first + i * run.advance;
+        const int64_t at =
+            lines.source.at + line * lines.source.pitch + run.first + i * run.advance;
         const State state = run.taps <= kLongestStretch<State>
                                 ? fold_stretch(source, at, run.taps)
                                 : fold_long_stretch(source, at, run.taps);
@@ -149,8 +152,9 @@ void reduce(const Source& source, const Sink& sink, const Table& table, Lines li
     run.length = lines.count;
     run.advance = lines.source.pitch;
   }
-  // Narrow lanes make a square too large for the registers.
-  if constexpr (kCount <= tuning::kBranches) {
+  // Codes or narrow lanes make a square too large for the registers.
+  using State = typename Sink::State;
+  if constexpr (!State::kHasCode && sizeof(typename State::Lanes::Scalar) >= sizeof(float)) {
     if (table.runs.size() == 1 && run.length >= kCount && run.taps <= tuning::kBranches * kCount) {
       for (int64_t line = 0; line < (lines.result.pitch == 1 ? 1 : lines.count); ++line) {
         reduce_squares(source, sink, run, lines.source.at + line * lines.source.pitch + run.first,

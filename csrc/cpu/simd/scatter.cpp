@@ -30,13 +30,17 @@ struct Bands {
     row_pixels = geometry.input_plane() / cut.input;
     // A band visits every window that reaches into it.
     const int64_t shared = std::min({cut.extent(), cut.input, tuning::kMostScatterRows});
-    const int64_t fewest = cut.overlaps() ? tuning::kRowsPerSharedRow * cut.most_taps(Direction::kForward) : shared;
-    rows = std::min(std::max(tuning::kScatterElements / (row_pixels * channels), fewest), cut.input);
+    const int64_t fewest =
+        cut.overlaps() ? tuning::kRowsPerSharedRow * cut.most_taps(Direction::kForward) : shared;
+    rows =
+        std::min(std::max(tuning::kScatterElements / (row_pixels * channels), fewest), cut.input);
     per_plane = ceil_div(cut.input, rows);
-    const int64_t fitting = tuning::kMostScratchBytes / int64_t{sizeof(float)} / (rows * row_pixels);
-    channels = std::min(channels, std::max<int64_t>(fitting / tuning::kChannelGroup, 1) *
-                                      tuning::kChannelGroup);
-    if (!geometry.any_axis([](const auto& each) { return each.overlaps(); })) channels = geometry.inner;
+    const int64_t fitting =
+        tuning::kMostScratchBytes / int64_t{sizeof(float)} / (rows * row_pixels);
+    channels = std::min(
+        channels, std::max<int64_t>(fitting / tuning::kChannelGroup, 1) * tuning::kChannelGroup);
+    if (!geometry.any_axis([](const auto& each) { return each.overlaps(); }))
+      channels = geometry.inner;
     channel_groups = ceil_div(geometry.inner, channels);
     if (per_plane * channel_groups == 1) {
       planes = std::max<int64_t>(tuning::kScatterElements / (rows * row_pixels * channels), 1);
@@ -54,7 +58,8 @@ std::vector<Place> offset_distances(const Geometry<int64_t>& geometry) {
   for (Place d = 0; d < static_cast<Place>(depth.kernel); ++d) {
     for (Place h = 0; h < static_cast<Place>(height.kernel); ++h) {
       for (Place w = 0; w < static_cast<Place>(width.kernel); ++w) {
-        distances.push_back((d * depth.dilation * height.input + h * height.dilation) * width.input +
+        distances.push_back((d * depth.dilation * height.input + h * height.dilation) *
+                                width.input +
                             w * width.dilation);
       }
     }
@@ -91,7 +96,8 @@ class Scatter {
     for (int64_t i = 0; (in_place_ || sparse_) && i < runs; ++i) {
       std::memset(static_cast<void*>(result + i * inner), 0, planes.count * run * sizeof(T));
     }
-    for (int64_t plane = planes.first; plane < planes.first + planes.count; ++plane, result += run) {
+    for (int64_t plane = planes.first; plane < planes.first + planes.count;
+         ++plane, result += run) {
       if (geometry_.samples != nullptr) find_windows(plane, band);
       const auto visit = [&](auto add) {
         for_each_winner(plane * geometry_.output_plane() * inner + channel, channels, add);
@@ -137,7 +143,8 @@ class Scatter {
 
   // Calls `visit(gradient, pixel, channel)` for each winner in the band.
   template <class Visit>
-  [[gnu::noinline]] void for_each_winner(int64_t source_at, int64_t channels, const Visit visit) const {
+  [[gnu::noinline]] void for_each_winner(int64_t source_at, int64_t channels,
+                                         const Visit visit) const {
     const auto& [depth, height, width] = geometry_.axes;
     const int64_t inner = geometry_.inner;
     const int64_t columns = windows_[kWidth].count;
@@ -147,7 +154,8 @@ class Scatter {
     const auto pixels = static_cast<Place>(pixels_.count);
     for (int64_t d = 0; d < windows_[kDepth].count; ++d) {
       for (int64_t h = 0; h < windows_[kHeight].count; ++h) {
-        const int64_t row = (windows_[kDepth].first + d) * height.output + windows_[kHeight].first + h;
+        const int64_t row =
+            (windows_[kDepth].first + d) * height.output + windows_[kHeight].first + h;
         const int64_t at = source_at + (row * width.output + windows_[kWidth].first) * inner;
         const T* const gradients = static_cast<const T*>(problem_.source) + at;
         const Winner* const winners = static_cast<const Winner*>(problem_.winners) + at;
@@ -195,28 +203,30 @@ template <class T, class Winner>
 void scatter_bands(const Problem& problem) {
   const Bands bands(problem.geometry);
   const int64_t per_plane = bands.per_plane * bands.channel_groups;
-  const int64_t grain =
-      ceil_div(tuning::kThreadElements, bands.planes * bands.rows * bands.row_pixels * bands.channels);
+  const int64_t grain = ceil_div(tuning::kThreadElements,
+                                 bands.planes * bands.rows * bands.row_pixels * bands.channels);
   const int64_t outer = problem.geometry.outer;
-  at::parallel_for(0, ceil_div(outer, bands.planes) * per_plane, grain, [&](int64_t begin, int64_t end) {
-    Scatter<T, Winner> scatter(problem, bands);
-    const Divider<int64_t> groups(bands.channel_groups);
-    const Divider<int64_t> bands_in_plane(bands.per_plane);
-    for (int64_t i = begin; i < end; ++i) {
-      int64_t rest = i;
-      const int64_t group = groups.peel(rest);
-      const int64_t band = bands_in_plane.peel(rest);
-      const int64_t plane = rest * bands.planes;
-      scatter.run({plane, std::min(bands.planes, outer - plane)}, band, group);
-    }
-  });
+  at::parallel_for(0, ceil_div(outer, bands.planes) * per_plane, grain,
+                   [&](int64_t begin, int64_t end) {
+                     Scatter<T, Winner> scatter(problem, bands);
+                     const Divider<int64_t> groups(bands.channel_groups);
+                     const Divider<int64_t> bands_in_plane(bands.per_plane);
+                     for (int64_t i = begin; i < end; ++i) {
+                       int64_t rest = i;
+                       const int64_t group = groups.peel(rest);
+                       const int64_t band = bands_in_plane.peel(rest);
+                       const int64_t plane = rest * bands.planes;
+                       scatter.run({plane, std::min(bands.planes, outer - plane)}, band, group);
+                     }
+                   });
 }
 
 }  // namespace
 
 void scatter(const Problem& problem) {
   for_floating_type(problem.dtype, [&]<class T>() {
-    for_winner_type(problem.winner_format, [&]<class Winner>() { scatter_bands<T, Winner>(problem); });
+    for_winner_type(problem.winner_format,
+                    [&]<class Winner>() { scatter_bands<T, Winner>(problem); });
   });
 }
 

@@ -42,7 +42,8 @@ FASTPOOL_INLINE void slide_vectors(const Source& source, const Sink& sink, const
     const auto suffix_at = [&](int64_t place, int v) FASTPOOL_INLINE_LAMBDA {
       return ((place - first) * kVectors + v) * kCount;
     };
-    auto partial = several<kVectors>([&](int v) FASTPOOL_INLINE_LAMBDA { return load(pivot - 1, v); });
+    auto partial =
+        several<kVectors>([&](int v) FASTPOOL_INLINE_LAMBDA { return load(pivot - 1, v); });
     each([&](int v) FASTPOOL_INLINE_LAMBDA {
       suffixes.store(suffix_at(pivot - 1, v), partial[v], kCount);
     });
@@ -58,9 +59,8 @@ FASTPOOL_INLINE void slide_vectors(const Source& source, const Sink& sink, const
     // Windows that end at the pivot have no prefix.
     const auto has_pivot = [&] { return run != end && run->taps > 0 && run->first < pivot; };
     for (; has_pivot() && run->first + run->taps == pivot; ++run, result_at += lines.result.step) {
-      each([&](int v) FASTPOOL_INLINE_LAMBDA {
-        store(*run, v, suffixes.load(suffix_at(run->first, v)));
-      });
+      each([&](int v)
+               FASTPOOL_INLINE_LAMBDA { store(*run, v, suffixes.load(suffix_at(run->first, v))); });
     }
     if (!has_pivot()) continue;
     each([&](int v) FASTPOOL_INLINE_LAMBDA { partial[v] = load(pivot, v); });

@@ -19,8 +19,8 @@ class QuotientCodec : public PlainCodec<Sum, T> {
     const double divisor = problem.divisor.is_constant ? problem.divisor.constant : 1;
     // A window of ones must give exactly 1, which a reciprocal promises only for a power of two.
     int exponent = 0;
-    divides_ = std::is_integral_v<T> || (problem.direction == Direction::kForward &&
-                                         std::frexp(divisor, &exponent) != 0.5);
+    divides_ = std::is_integral_v<T> ||
+               (problem.direction == Direction::kForward && std::frexp(divisor, &exponent) != 0.5);
     factor_ = Value(static_cast<Scalar>(divides_ ? divisor : 1 / divisor));
   }
 
@@ -60,15 +60,16 @@ class SumJob : public PlainJob<TensorSource<PlainCodec<Sum, T>>, TensorSink<Quot
 
   void open(const TileCursor& tile, const Box& box, Scratch<State> scratch) const {
     if (!opens()) return Base::open(tile, box, scratch);
-    divide(tile, tile.source(), box, scratch, [source = this->source](int64_t at) FASTPOOL_INLINE_LAMBDA {
-      return source.load_within(at);
-    });
+    divide(tile, tile.source(), box, scratch,
+           [source = this->source](int64_t at)
+               FASTPOOL_INLINE_LAMBDA { return source.load_within(at); });
   }
 
   template <class Sink>
   void close(const TileCursor& tile, const Box& box, Scratch<State> scratch, Sink sink) const {
     if (!divides_last()) return Base::close(tile, box, scratch, sink);
-    divide(tile, box, tile.result(), sink, [scratch](int64_t at) FASTPOOL_INLINE_LAMBDA { return scratch.load(at); });
+    divide(tile, box, tile.result(), sink,
+           [scratch](int64_t at) FASTPOOL_INLINE_LAMBDA { return scratch.load(at); });
   }
 
  private:
@@ -106,15 +107,18 @@ class LpJob : public PlainJob<TensorSource<PlainCodec<Sum, T>>, TensorSink<Plain
   void open(const TileCursor& tile, const Box& box, Scratch<State> scratch) const {
     const Lp<L> lp = lp_;
     if constexpr (kTo == Direction::kForward) {
-      this->open_with(tile, box, scratch, [=](State input) FASTPOOL_INLINE_LAMBDA { return State{lp.term(input.value)}; });
+      this->open_with(tile, box, scratch, [=](State input) FASTPOOL_INLINE_LAMBDA {
+        return State{lp.term(input.value)};
+      });
     } else {
       const auto source = this->source;
       const auto norms = saved(problem_.output, problem_.geometry.source_count(kTo));
       map_windows<L>(problem_.divisor, tile, tile.source(), box,
-                     [=](int64_t from, int64_t to, int64_t count, auto taps) FASTPOOL_INLINE_LAMBDA {
-                       const auto gradient = source.load_within(from).value;
-                       scratch.store(to, {lp.window_slope(gradient, norms(from), taps)}, count);
-                     });
+                     [=](int64_t from, int64_t to, int64_t count, auto taps)
+                         FASTPOOL_INLINE_LAMBDA {
+                           const auto gradient = source.load_within(from).value;
+                           scratch.store(to, {lp.window_slope(gradient, norms(from), taps)}, count);
+                         });
     }
   }
 
@@ -123,20 +127,24 @@ class LpJob : public PlainJob<TensorSource<PlainCodec<Sum, T>>, TensorSink<Plain
     const Lp<L> lp = lp_;
     if constexpr (kTo == Direction::kForward) {
       map_windows<L>(problem_.divisor, tile, box, tile.result(),
-                     [=](int64_t from, int64_t to, int64_t count, auto taps) FASTPOOL_INLINE_LAMBDA {
-                       sink.store(to, {lp.norm(scratch.load(from).value, taps)}, count);
-                     });
+                     [=](int64_t from, int64_t to, int64_t count, auto taps)
+                         FASTPOOL_INLINE_LAMBDA {
+                           sink.store(to, {lp.norm(scratch.load(from).value, taps)}, count);
+                         });
     } else {
       const auto inputs = saved(problem_.input, problem_.geometry.result_count(kTo));
-      map_elements<L::kCount>(box, tile.result(), [=](int64_t from, int64_t to, int64_t count) FASTPOOL_INLINE_LAMBDA {
-        sink.store(to, {lp.input_gradient(scratch.load(from).value, inputs(to))}, count);
-      });
+      map_elements<L::kCount>(
+          box, tile.result(), [=](int64_t from, int64_t to, int64_t count) FASTPOOL_INLINE_LAMBDA {
+            sink.store(to, {lp.input_gradient(scratch.load(from).value, inputs(to))}, count);
+          });
     }
   }
 
  private:
   static auto saved(const void* tensor, int64_t size) {
-    return [=](int64_t at) FASTPOOL_INLINE_LAMBDA { return load_within<Wide<T>>(static_cast<const T*>(tensor), size, at); };
+    return [=](int64_t at) FASTPOOL_INLINE_LAMBDA {
+      return load_within<Wide<T>>(static_cast<const T*>(tensor), size, at);
+    };
   }
 
   const Problem& problem_;

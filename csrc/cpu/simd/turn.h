@@ -1,5 +1,5 @@
-// The pass for any windows along rows with few channels or none: it transposes a vector's worth of rows, so
-// that each lane is one row, pools across them, and transposes the results back.
+// The pass for any windows along rows with few channels or none: it transposes a vector's worth of
+// rows, so that each lane is one row, pools across them, and transposes the results back.
 #pragma once
 
 #include "cpu/simd/across.h"
@@ -23,9 +23,11 @@ template <class Source, class State = typename Source::State>
   // The elements of a tensor all have the code zero.
   constexpr bool kWithCodes = State::kHasCode && (Source::kIsScratch || kRoutes<State>);
   int64_t starts[kCount];
-  for (int64_t row = 0; row < kCount; ++row) starts[row] = from.at + std::min(row, rows - 1) * from.pitch;
+  for (int64_t row = 0; row < kCount; ++row)
+    starts[row] = from.at + std::min(row, rows - 1) * from.pitch;
   for_each_vector<kCount>(length, [&](int64_t column) FASTPOOL_INLINE_LAMBDA {
-    auto square = several<kCount>([&](int row) FASTPOOL_INLINE_LAMBDA { return source.load(column + starts[row]); });
+    auto square = several<kCount>(
+        [&](int row) FASTPOOL_INLINE_LAMBDA { return source.load(column + starts[row]); });
     transpose_states<State, kWithCodes>(square);
     unrolled<kCount>([&](int i) FASTPOOL_INLINE_LAMBDA {
       turned.store((column + i) * kCount, square[i], kCount);
@@ -38,7 +40,8 @@ template <class Sink, class State = typename Sink::State>
                                 int64_t rows, int64_t length) {
   constexpr int64_t kCount = kLanes<State>;
   for_each_vector<kCount>(length, [&](int64_t column) FASTPOOL_INLINE_LAMBDA {
-    auto square = several<kCount>([&](int i) FASTPOOL_INLINE_LAMBDA { return turned.load((column + i) * kCount); });
+    auto square = several<kCount>(
+        [&](int i) FASTPOOL_INLINE_LAMBDA { return turned.load((column + i) * kCount); });
     transpose_states<State>(square);
     unrolled<kCount>([&](int row) FASTPOOL_INLINE_LAMBDA {
       if (row < rows) sink.store(to.at + row * to.pitch + column, square[row], length);
@@ -63,9 +66,18 @@ void turn(bool slides, const Source& source, const Sink& sink, const Table& tabl
   const Lines turned{.width = width, .source = {.step = width}, .result = {.step = width}};
   while (lines.count >= tuning::kFewestTurnedRows * lines.width) {
     const int64_t rows = std::min(lines.count, kCount);
-    turn_in(source, sources, lines.source, rows, source_length);
+    // Rows of one element are turned already.
+    if (source_length == 1 && lines.source.pitch == 1) {
+      sources.store(0, source.load(lines.source.at), kCount);
+    } else {
+      turn_in(source, sources, lines.source, rows, source_length);
+    }
     across_or_slide(slides, sources, results, table, turned, buffers.folding);
-    turn_out(results, sink, lines.result, rows, result_length);
+    if (result_length == 1 && lines.result.pitch == 1) {
+      sink.store(lines.result.at, results.load(0), rows);
+    } else {
+      turn_out(results, sink, lines.result, rows, result_length);
+    }
     lines.count -= rows;
     lines.source.at += rows * lines.source.pitch;
     lines.result.at += rows * lines.result.pitch;

@@ -11,6 +11,7 @@ using at::vec::load_to_float;
 using at::vec::maximum;
 using at::vec::minimum;
 using at::vec::Vectorized;
+constexpr bool kIsBaseline = false;
 }  // namespace fastpool::cpu::CPU_CAPABILITY
 
 #else
@@ -23,6 +24,8 @@ using at::vec::Vectorized;
 // no faster than torch. This is the part of its interface that we use, on the compiler's own
 // 16-byte vectors: SSE2 on x86.
 namespace fastpool::cpu::CPU_CAPABILITY {
+
+constexpr bool kIsBaseline = true;
 
 template <class T>
 struct Vectorized {
@@ -38,7 +41,8 @@ struct Vectorized {
   static FASTPOOL_INLINE Vectorized generate(Function element) {
     Vectorized result{};
     for (int i = 0; i < kSize; ++i) {
-      result.lanes[i] = std::bit_cast<std::remove_cvref_t<decltype(lanes[0])>>(static_cast<T>(element(i)));
+      result.lanes[i] =
+          std::bit_cast<std::remove_cvref_t<decltype(lanes[0])> >(static_cast<T>(element(i)));
     }
     return result;
   }
