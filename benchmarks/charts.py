@@ -16,7 +16,7 @@ SERIES = {
 
 
 def over_copy(results: list[Result], series: str) -> float:
-    ratios = [r[best_peer(r) if series == "best" else series] / r["copy"] for r in results]
+    ratios = [r[str(best_peer(r)) if series == "best" else series] / r["copy"] for r in results]
     return geometric_mean(ratios)
 
 

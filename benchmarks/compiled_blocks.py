@@ -6,6 +6,7 @@ import functools
 import itertools
 import statistics
 from collections.abc import Callable
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -61,7 +62,7 @@ BLOCKS: dict[str, tuple[Callable[[], nn.Module], tuple[int, int]]] = {
 }
 
 
-def step(block: nn.Module, x: Tensor, gradient: Tensor | None) -> None:
+def step(block: Any, x: Tensor, gradient: Tensor | None) -> None:
     with torch.set_grad_enabled(gradient is not None):
         output = block(x)
     if gradient is not None:
@@ -82,7 +83,8 @@ def main() -> None:
         cells = []
         for trains, layout in columns:
             torch.compiler.reset()
-            block = make().to(device, memory_format=layout).train(trains)
+            block: Any = make()
+            block.to(device, memory_format=layout).train(trains)
             x = torch.randn(4 if device == "cpu" else 128, channels, size, size, device=device)
             x = x.contiguous(memory_format=layout).requires_grad_(trains)
             gradient = torch.randn_like(block(x)) if trains else None

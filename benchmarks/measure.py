@@ -73,7 +73,8 @@ def _error(step: Step, expected: Tensor) -> float:
 
 def measure(row: Row, peers: list[str], device: str, budget: float) -> dict[str, Any]:
     """Microseconds for each contender that can run the row."""
-    torch.compiler.reset() if "inductor" in peers else None
+    if "inductor" in peers:
+        torch.compiler.reset()
     inputs, moved = _prepare(row, device)
     sets = [inputs]
     if device == "cuda":

@@ -1,6 +1,7 @@
 """Whole networks, plain and under `fastpool.enable()`. Ratios are torch's time over ours."""
 
 import argparse
+import functools
 import os
 import statistics
 import tempfile
@@ -60,7 +61,7 @@ def training(options: argparse.Namespace) -> None:
         trainer = make(
             name, 128 if on_gpu else 4, options.device, torch.channels_last, autocast=on_gpu
         )
-        measures = without_and_with_fastpool(lambda trainer=trainer: saved_mebibytes(trainer))
+        measures = without_and_with_fastpool(functools.partial(saved_mebibytes, trainer))
         times = compare(trainer.step, options.rounds, options.device)
         memory = " ".join(f"{measure():7.0f} MiB" for measure in measures.values())
         print(f"{name:14}{times} {memory}", flush=True)
@@ -71,7 +72,7 @@ def inference(options: argparse.Namespace) -> None:
         for layout in (torch.contiguous_format, torch.channels_last):
             network = make(name, 1, options.device, layout)
             network.model.eval()
-            step = torch.inference_mode()(lambda network=network: network.model(network.images))
+            step = torch.inference_mode()(functools.partial(network.model, network.images))
             print(
                 f"{name:14}{layout!s:26}{compare(step, options.rounds, options.device)}", flush=True
             )

@@ -1,4 +1,8 @@
-"""How time grows: with threads at batch 1, and with ten times the input."""
+"""How time falls with threads at batch 1, and how time and memory grow with the input."""
+
+import ctypes
+from dataclasses import replace
+from pathlib import Path
 
 import torch
 
@@ -41,27 +45,40 @@ def microseconds(row: Row) -> float:
     return cpu_microseconds(ours(row, Inputs(*make_inputs(row, "cpu"))), 0.3)
 
 
+def peak_kibibytes(row: Row) -> int:
+    """How far one call raises the process's resident memory."""
+
+    def status(field: str) -> int:
+        return int(Path("/proc/self/status").read_text().partition(field)[2].split()[0])
+
+    step = ours(row, Inputs(*make_inputs(row, "cpu")))
+    ctypes.CDLL(None).malloc_trim(0)
+    Path("/proc/self/clear_refs").write_text("5")  # resets the peak
+    before = status("VmRSS:")
+    step()
+    return status("VmHWM:") - before
+
+
 def main() -> None:
     keep_freed_memory()
     print(describe_machine("cpu"))
     most = torch.get_num_threads()
     counts = sorted({min(2**power, most) for power in range(most.bit_length() + 1)})
-    print(
-        f"{'us':28}"
-        + "".join(f"{f'{count} threads':>12}" for count in counts)
-        + "  batch 160 over 16"
-    )
+    threads = "".join(f"{f'{count} threads':>12}" for count in counts)
+    print(f"{'us':28}{threads}   batch 16 and 160: us, KiB")
     for row in ROWS:
         cells = []
         for count in counts:
             torch.set_num_threads(count)
             cells.append(f"{microseconds(row):12.0f}")
         # Both are larger than the cache.
-        usual, larger = (
-            microseconds(Row(row.name, row.op, (batch, *row.shape[1:]), row.args, row.layout))
-            for batch in (16, 160)
-        )
-        print(f"{row.name:28}{''.join(cells)}{larger / usual:18.1f}x")
+        batches = [replace(row, shape=(batch, *row.shape[1:])) for batch in (16, 160)]
+        cells += [
+            f"{measure(each):10.0f}"
+            for measure in (microseconds, peak_kibibytes)
+            for each in batches
+        ]
+        print(f"{row.name:28}{''.join(cells)}")
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ import datetime
 import platform
 import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -51,7 +51,7 @@ def seconds(step: Step, device: str = "cpu") -> float:
     return time.perf_counter() - start
 
 
-def take_turns(steps: dict[str, Step], rounds: int, device: str) -> dict[str, list[float]]:
+def take_turns(steps: Mapping[str, Step], rounds: int, device: str) -> dict[str, list[float]]:
     """Seconds for each step in each round. The order flips, so that drift favours none."""
     times: dict[str, list[float]] = {name: [] for name in steps}
     for index in range(rounds):

@@ -14,6 +14,7 @@ from torch.utils._python_dispatch import return_and_correct_aliasing
 import fastpool
 import fastpool.functional as F
 from examples import TORCH_EXAMPLES, uses_fastpool, with_gradient
+from fastpool._library import BUILD
 from test_torchscript import reloaded
 
 X = torch.randn(2, 3, 8, 8)
@@ -209,3 +210,17 @@ def test_torch_function_sees_the_op():
         F.max_pool2d(X, 2)
     assert torch.ops.fastpool.max_pool2d.default in seen
     assert type(F.max_pool2d(X.as_subclass(Marked), 2)) is Marked
+
+
+@pytest.mark.skipif(bool(BUILD["architectures"]), reason="needs a build without CUDA")
+def test_a_cuda_tensor_in_a_cpu_build_goes_to_torch_with_one_warning():
+    result = run_python("""
+        import warnings, torch, fastpool.functional as F
+        from torch.fx.experimental.proxy_tensor import make_fx
+        with torch._subclasses.FakeTensorMode(), warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            x = torch.empty(1, 2, 8, 8, device="cuda")
+            traced = make_fx(lambda x: F.avg_pool2d(F.avg_pool2d(x, 2), 2))(x)
+        print(traced.code.count("aten.avg_pool2d"), sum("rebuilds" in str(w) for w in caught))
+    """)
+    assert result.stdout == "2 1\n", result.stderr

@@ -1,7 +1,7 @@
 """Swaps a model's pooling modules for fastpool's."""
 
 import functools
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 
@@ -44,7 +44,7 @@ def convert(model: Model) -> Model:
     if not isinstance(model, torch.nn.Module):
         raise TypeError(f"convert(): model must be a torch.nn.Module, but got {model!r}")
     for module in model.modules():
-        converted = _converted_class(type(module))
+        converted = _converted_class(cast(type, type(module)))
         if converted is not None:
             module.__class__ = converted
     return model

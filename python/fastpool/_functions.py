@@ -5,7 +5,7 @@ Each function has two bodies. Python runs the first. TorchScript compiles the se
 """
 
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, Optional, TypeVar
+from typing import TYPE_CHECKING, Any, Optional, TypeAlias, TypeVar
 
 import torch
 from torch import Tensor
@@ -17,7 +17,7 @@ from fastpool._calling import caller
 
 _Item = TypeVar("_Item")
 if TYPE_CHECKING:
-    BroadcastingList1 = _Item | Sequence[_Item]
+    BroadcastingList1: TypeAlias = _Item | Sequence[_Item]
 else:
     from torch.jit.annotations import BroadcastingList1
 
@@ -35,13 +35,14 @@ def _with_optional_indices(
 ) -> tuple[Function, Function]:
     """Has TorchScript choose between the two by the constant `return_indices`, as for torch's."""
     with_indices.__doc__ = f"As `{name}`, but always returns the values and their indices."
-    boolean_dispatched[_published(values, name)] = {
+    choice: dict[str, Any] = {
         "if_true": _published(with_indices, f"{name}_with_indices"),
-        "if_false": _copy_of(values),
+        "if_false": _copy_of(_published(values, name)),
         "index": position,
         "default": False,
         "arg_name": "return_indices",
     }
+    boolean_dispatched[values] = choice
     return values, with_indices
 
 
@@ -298,7 +299,7 @@ def fractional_max_pool(name: str) -> tuple[Function, Function]:
                 input, kernel_size, output_size, output_ratio, return_indices, _random_samples
             )
         if output_size is None:
-            output_size = _fractional_size(input, rank(), output_ratio)
+            output_size = _fractional_size(input, rank(), output_ratio)  # type: ignore[arg-type]
         return op(
             input, kernel_size, output_size, _fractional_samples(input, rank(), _random_samples)
         )
@@ -314,7 +315,7 @@ def fractional_max_pool(name: str) -> tuple[Function, Function]:
         if not torch.jit.is_scripting():
             return run(input, kernel_size, output_size, output_ratio, True, _random_samples)
         if output_size is None:
-            output_size = _fractional_size(input, rank(), output_ratio)
+            output_size = _fractional_size(input, rank(), output_ratio)  # type: ignore[arg-type]
         samples = _fractional_samples(input, rank(), _random_samples)
         return indices_op(input, kernel_size, output_size, samples)
 

@@ -4,7 +4,7 @@ A scripted `forward` calls the op itself, so that TorchScript picks the overload
 """
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Optional
+from typing import TYPE_CHECKING, Any, Optional, cast
 
 import torch
 from torch import Tensor
@@ -97,8 +97,8 @@ class AdaptiveMinPool(torch.nn.Module):
 class _Dilated(AnyPadding):
     """Adds what torch's module lacks. The defaults serve modules that `convert` took over."""
 
-    padding = 0
-    dilation = 1
+    padding = cast(Any, 0)
+    dilation = cast(Any, 1)
 
     def extra_repr(self) -> str:
         inherited = super().extra_repr()

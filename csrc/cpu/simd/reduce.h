@@ -27,8 +27,10 @@ FASTPOOL_INLINE State fold_stretch(const Source& source, int64_t at, int64_t cou
   };
   State state = source.load(at);
   int64_t done = kCount;
-  // Four vectors meet each other first, which keeps the chain through `state` short.
-  for (; done + 4 * kCount <= count; done += 4 * kCount) {
+  // Four vectors meet each other first, which keeps the chain through `state` short. A short sum
+  // keeps the order of `reduce_squares`, so that its bits do not depend on its place in the batch.
+  const bool in_fours = State::kHasCode || count > tuning::kBranches * kCount;
+  for (; in_fours && done + 4 * kCount <= count; done += 4 * kCount) {
     State four = pair(done);
     four.take(pair(done + 2 * kCount), tap<State>(2 * kCount));
     state.take(four, tap<State>(done));
