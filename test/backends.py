@@ -19,7 +19,8 @@ DEVICES = ["cpu"] + ["cuda"] * HAS_GPU
 
 # The second pretends that a few hundred elements are too many for 32 bits.
 _ON_HOST = {"cuda-on-host": 0, "cuda-on-host-64-bit": 400}
-NAMES = [*native.instruction_sets(), *(["cuda"] if HAS_GPU else _ON_HOST)]
+SHIPPED = native.instruction_sets() + ["cuda"] * HAS_GPU
+NAMES = SHIPPED if HAS_GPU else [*SHIPPED, *_ON_HOST]
 
 
 def build_with_cmake(name, source, **options):

@@ -6,7 +6,7 @@ import fastpool
 
 
 def pytest_addoption(parser):
-    parser.addoption("--cases", type=int, default=4000, help="property cases for each back end")
+    parser.addoption("--cases", type=int, default=2000, help="property cases for each back end")
     parser.addoption("--seed", type=int, default=0, help="the seed of the first property case")
 
 

@@ -127,3 +127,10 @@ def test_the_largest_arguments_give_the_right_result(backend):
         (lambda x: F.sum_pool2d(x, **first), lambda x: x[..., 1:2, 2:3]),
     ):
         assert_close(with_gradient(ours, x), with_gradient(theirs, x))
+
+
+def test_a_huge_dilation_has_a_quick_backward(backend):
+    gap = 2**18
+    x = torch.randn(1, 1, 3 * gap, device=backend)
+    got = with_gradient(lambda x: F.sum_pool1d(x, 2, 1, dilation=gap), x)
+    assert_close(got, with_gradient(lambda x: x[..., :-gap] + x[..., gap:], x))

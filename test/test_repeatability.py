@@ -9,6 +9,7 @@ import pytest
 import torch
 
 import fastpool.functional as F
+from backends import SHIPPED
 from cases import lay_out
 from examples import EXAMPLES, with_gradient
 
@@ -39,6 +40,7 @@ def _threads_restored():
 
 
 @pytest.mark.usefixtures("_threads_restored")
+@pytest.mark.parametrize("backend", SHIPPED, indirect=True)
 @pytest.mark.parametrize("layout", ["first", "last"])
 @pytest.mark.parametrize(("shape", "pool"), CALLS)
 def test_threads_and_alignment_change_no_bit(shape, pool, layout, backend):

@@ -157,12 +157,12 @@ class Axis : public AxisShape<Index> {
   FASTPOOL_INLINE Span<Index> readers(Index i) const {
     const Span<Index> bounds = reach(Direction::kBackward, i);
     if (dilation == 1) return bounds;
-    const Index tries = std::min(bounds.count, by_period_.divisor());
-    for (Index skipped = 0; skipped < tries; ++skipped) {
+    // Each step passes a window and a tap, so there are no more steps than there are of either.
+    for (Index skipped = 0; skipped < bounds.count;) {
       Index distance = i - start(bounds.first + skipped);
-      if (by_dilation_.peel(distance) == 0) {
-        return {bounds.first + skipped, by_period_.ceil(bounds.count - skipped)};
-      }
+      const Index past_tap = by_dilation_.peel(distance);
+      if (past_tap == 0) return {bounds.first + skipped, by_period_.ceil(bounds.count - skipped)};
+      skipped += by_stride_.ceil(past_tap);
     }
     return {bounds.first, 0};
   }
