@@ -119,9 +119,8 @@ bool try_passes(const Geometry<int64_t>& geometry, const Source& source, const S
     const int64_t results = outer * size[a] * inner;
     if (results > kNarrowLimit) return false;
     const int64_t shared = slides<State>(axis) ? tuning::slide_results(State::kElements > 1) : 1;
-    loads +=
-        static_cast<double>(results) * static_cast<double>(typical_taps(axis, kTo) / shared +
-                                                           (count > 0 ? tuning::kLoadsPerPass : 1));
+    const int64_t each = typical_taps(axis, kTo) / shared + (count > 0 ? tuning::kLoadsPerPass : 1);
+    loads += static_cast<double>(results) * static_cast<double>(each);
     passes[count++] = {line_geometry(outer, axis, inner), results};
   }
   if (count == 0 || loads >= static_cast<double>(geometry.result_count(kTo)) *

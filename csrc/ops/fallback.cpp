@@ -24,7 +24,8 @@ Pooled call_aten(const std::string& name, const Call& call, const Replacements& 
                      [&](const auto& pair) { return pair.first == argument.name(); });
     const c10::IValue* given =
         replaced != replacements.end() ? &replaced->second : call.find(argument.name());
-    c10::IValue value = given != nullptr ? *given : argument.default_value().value();
+    c10::IValue value =
+        given != nullptr ? *given : argument.default_value().value_or(c10::IValue());
     if (value.isList() && value.toListRef().size() == 1) {
       c10::impl::GenericList every_axis = value.toList().copy();
       every_axis.resize(argument.N().value_or(1), value.toListRef()[0]);

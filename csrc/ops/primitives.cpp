@@ -62,7 +62,8 @@ class Pooling : public Launch {
             simplest_geometry(layout().outer(result), layout().inner(result), shapes, format),
         .direction = to_,
         .reduction = reduction,
-        .dtype = dtype_of(source_.scalar_type()).value(),
+        // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the constructor checked it
+        .dtype = *dtype_of(source_.scalar_type()),
         .source = elements(source_),
         .result = result.data_ptr(),
         .winner_format = format,

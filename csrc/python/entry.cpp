@@ -94,8 +94,9 @@ std::vector<Parameter> parameters_of(const c10::FunctionSchema& schema) {
         .empty = c10::List<int64_t>(),
     });
     constexpr int64_t kUsualValues = 8;
-    for (int64_t value = 0; argument.N() && value < kUsualValues; ++value) {
-      parameters.back().repeated.emplace_back(std::vector<int64_t>(*argument.N(), value));
+    Parameter& parameter = parameters.back();
+    for (int64_t value = 0; parameter.length > 0 && value < kUsualValues; ++value) {
+      parameter.repeated.emplace_back(std::vector<int64_t>(parameter.length, value));
     }
   }
   return parameters;

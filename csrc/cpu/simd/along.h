@@ -86,6 +86,7 @@ template <int kStride, int kTaps, int kOddTaps, class Source, class Sink>
   };
   const auto pool = [&]<bool kAtEdge>(EdgeReader<State, kAtEdge> edge, int64_t source_at,
                                       int64_t result_at, int64_t left,
+                                      [[maybe_unused]]
                                       typename L::Code origins) FASTPOOL_INLINE_LAMBDA {
     State state = fold_shifted<kStride, kTaps>(source, edge, source_at, even, step, code_step);
     if constexpr (kOddTaps == 0) {

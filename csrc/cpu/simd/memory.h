@@ -39,7 +39,7 @@ FASTPOOL_INLINE Vectorized<S> load_as(const T* from) {
     Native<Word> words{};
     unrolled<kBytes / sizeof(Word)>([&](int i) FASTPOOL_INLINE_LAMBDA {
       Word word;
-      std::memcpy(&word, from + i * sizeof(Word) / sizeof(T), sizeof(Word));
+      std::memcpy(&word, reinterpret_cast<const char*>(from) + i * sizeof(Word), sizeof(Word));
       words[i] = word;
     });
     return convert<S>(std::bit_cast<Vectorized<T>>(words));
