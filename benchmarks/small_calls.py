@@ -6,6 +6,7 @@ import timeit
 from typing import Any
 
 import torch
+from torch.jit._script import script  # torch 2.16 no longer exports it
 
 import fastpool
 from timing import Step, default_device, describe_machine
@@ -47,8 +48,8 @@ def main() -> None:
         pairs[name, "functional"] = row_of(theirs, x), row_of(ours, x)
         pairs[name, "nn"] = row_of(module, x), row_of(converted, x)
         pairs[name, "TorchScript"] = (
-            row_of(torch.jit.script(module), x),
-            row_of(torch.jit.script(converted), x),
+            row_of(script(module), x),
+            row_of(script(converted), x),
         )
     # Last, so that torch's own times are from before anything was registered over its ops.
     with fastpool.enabled():

@@ -10,7 +10,7 @@ from torch.testing import assert_close
 import fastpool
 import fastpool.functional as F
 from examples import uses_fastpool, with_gradient
-from test_torchscript import reloaded
+from torchscript import reloaded, script
 
 TORCH_NAMES = torch.nn.modules.pooling.__all__
 
@@ -43,7 +43,7 @@ def test_each_stands_in_for_torchs(name, converted):
     assert isinstance(ours, type(theirs))
     assert repr(ours) == repr(theirs)
     assert_close(ours.state_dict(), theirs.state_dict())
-    for module in (ours, pickle.loads(pickle.dumps(ours)), reloaded(torch.jit.script(ours))):
+    for module in (ours, pickle.loads(pickle.dumps(ours)), reloaded(script(ours))):
         assert_close(module(*inputs), theirs(*inputs))
         assert uses_fastpool(lambda module=module: module(*inputs))
 
@@ -66,16 +66,14 @@ def test_added_arguments(name, function, options, padding):
     module, x = getattr(fastpool.nn, name)(**options), torch.randn(2, 3, 9, 8)
     assert f"padding={padding}" in repr(module).replace("'", "")
     expected = with_gradient(lambda x: function(x, **options), x)
-    for each in (module, pickle.loads(pickle.dumps(module)), reloaded(torch.jit.script(module))):
+    for each in (module, pickle.loads(pickle.dumps(module)), reloaded(script(module))):
         assert_close(with_gradient(each, x), expected)
 
 
 @pytest.mark.parametrize("padding", ["same", ((0, 1),)], ids=str)
 def test_added_padding_in_1d(padding):
     x = torch.randn(2, 3, 8)
-    assert_close(
-        torch.jit.script(fastpool.nn.AvgPool1d(3, 2, padding))(x), F.avg_pool1d(x, 3, 2, padding)
-    )
+    assert_close(script(fastpool.nn.AvgPool1d(3, 2, padding))(x), F.avg_pool1d(x, 3, 2, padding))
 
 
 @pytest.mark.parametrize("rank", [1, 2, 3])
@@ -87,7 +85,7 @@ def test_added_modules(name, family, rank):
     x = torch.randn(2, 3, *[6] * rank)
     module = getattr(fastpool.nn, f"{name}{rank}d")(2)
     assert not isinstance(module, tuple(getattr(torch.nn, each) for each in TORCH_NAMES))
-    assert_close(torch.jit.script(module)(x), getattr(F, f"{family}{rank}d")(x, 2))
+    assert_close(script(module)(x), getattr(F, f"{family}{rank}d")(x, 2))
 
 
 def test_other_names_are_torchs():
@@ -130,7 +128,7 @@ def test_convert_takes_a_subclass_without_one():
         module,
         pickle.loads(pickle.dumps(module)),
         copy.deepcopy(module),
-        torch.jit.script(module),
+        script(module),
     ):
         assert_close(each(x), Halving()(x))
         assert uses_fastpool(lambda each=each: each(x))

@@ -15,7 +15,7 @@ import fastpool
 import fastpool.functional as F
 from examples import TORCH_EXAMPLES, uses_fastpool, with_gradient
 from fastpool._library import BUILD
-from test_torchscript import reloaded
+from torchscript import reloaded, script
 
 X = torch.randn(2, 3, 8, 8)
 WITH_ATEN_OPS = [example for example in TORCH_EXAMPLES if not example.name.startswith("lp")]
@@ -101,7 +101,7 @@ def test_backward_works_after_disable():
 
 
 def test_a_loaded_torchscript_file():
-    loaded = reloaded(torch.jit.script(torch.nn.Sequential(torch.nn.AvgPool2d(2))))
+    loaded = reloaded(script(torch.nn.Sequential(torch.nn.AvgPool2d(2))))
     with fastpool.enabled():
         assert uses_fastpool(lambda: loaded(X))
 

@@ -1,6 +1,5 @@
 """TorchScript: scripting, tracing, saving, and running without Python."""
 
-import io
 import subprocess
 from pathlib import Path
 
@@ -12,13 +11,7 @@ import fastpool
 import fastpool.functional as F
 from backends import build_with_cmake
 from examples import EXAMPLES, uses_fastpool, with_gradient
-
-
-def reloaded(module):
-    stored = io.BytesIO()
-    torch.jit.save(module, stored)
-    stored.seek(0)
-    return torch.jit.load(stored)
+from torchscript import reloaded, script, trace
 
 
 def source_of(example):
@@ -58,7 +51,7 @@ def with_any_module(module):
 
 def test_swapping_the_import_is_the_whole_change():
     inputs = torch.randn(2, 3, 9, 8), torch.rand(2, 3, 2)
-    scripted = reloaded(torch.jit.script(with_any_module(F)))
+    scripted = reloaded(script(with_any_module(F)))
     assert_close(scripted(*inputs), with_any_module(torch.nn.functional)(*inputs))
 
 
@@ -78,14 +71,14 @@ def test_ops_take_every_form_of_padding():
         F.avg_pool2d(x, 3, padding=((0, 1), (1, 2))),
         F.avg_pool2d(x, 2, dilation=2),
     )
-    assert_close(reloaded(torch.jit.script(pools))(x), expected)
+    assert_close(reloaded(script(pools))(x), expected)
     assert_close(pools(x), expected)
 
 
 @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
 @pytest.mark.parametrize("example", EXAMPLES, ids=str)
 def test_tracing(example):
-    traced = reloaded(torch.jit.trace(lambda x: example.call(x), example.input()))
+    traced = reloaded(trace(lambda x: example.call(x), example.input()))
     assert "fastpool::" in str(traced.graph)
     x = example.input(grow=0 if "unpool" in example.name else 3)
     assert_close(with_gradient(traced, x), with_gradient(example.expected, x))
@@ -93,14 +86,14 @@ def test_tracing(example):
 
 @pytest.mark.filterwarnings("ignore::torch.jit.TracerWarning")
 def test_tracing_follows_a_kernel_that_is_the_inputs_size():
-    traced = torch.jit.trace(lambda x: F.avg_pool2d(x, x.shape[2:]), torch.randn(1, 2, 4, 4))
+    traced = trace(lambda x: F.avg_pool2d(x, x.shape[2:]), torch.randn(1, 2, 4, 4))
     x = torch.randn(1, 2, 9, 6)
     assert_close(traced(x), x.mean((2, 3), keepdim=True))
 
 
 def test_a_program_without_python_runs_a_saved_module(tmp_path):
     model = torch.nn.Sequential(fastpool.nn.MaxPool2d(3, 2, "same"), fastpool.nn.SumPool2d(2))
-    torch.jit.script(model).save(tmp_path / "model.pt")
+    script(model).save(tmp_path / "model.pt")
     program = build_with_cmake("libtorch-example", "docs/libtorch") / "run_model"
     assert "libpython" not in subprocess.check_output(["ldd", program], text=True)
     printed = subprocess.check_output([program, tmp_path / "model.pt"], text=True)

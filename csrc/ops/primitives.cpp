@@ -123,8 +123,7 @@ Tensor by_winners(const Tensor& self, const Tensor& winners, Sizes encoded, Samp
               winners.scalar_type());
   return call.compute(Reduction::kExtreme, call.format_of(winners.scalar_type()),
                       [&](Problem& problem) {
-                        // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): these kernels only
-                        // read them
+                        // These kernels only read them.
                         problem.winners = const_cast<void*>(call.elements(winners));
                         const Kernels& kernels = call.backend().kernels();
                         (kTo == kForward ? kernels.gather : kernels.pool)(problem, call.backend());

@@ -1,18 +1,20 @@
 // What lets one function compile for the host and for a GPU.
 #pragma once
 
+// Under the sanitizers, forced inlining would multiply the build time.
+#if defined(CPU_CAPABILITY) && !defined(__SANITIZE_ADDRESS__)
+#define FASTPOOL_INLINE_LAMBDA __attribute__((always_inline))
+#else
+#define FASTPOOL_INLINE_LAMBDA
+#endif
+
 #ifdef __CUDACC__
 #define FASTPOOL_INLINE __host__ __device__ __forceinline__
 #define FASTPOOL_OUTLINE __host__ __device__ __noinline__
-#elif defined(CPU_CAPABILITY)
-#define FASTPOOL_INLINE inline __attribute__((always_inline))
-#define FASTPOOL_OUTLINE
 #else
-#define FASTPOOL_INLINE inline
+#define FASTPOOL_INLINE inline FASTPOOL_INLINE_LAMBDA
 #define FASTPOOL_OUTLINE
 #endif
-
-#define FASTPOOL_INLINE_LAMBDA __attribute__((always_inline))
 
 // Arrays stay in registers only where every loop over them is unrolled.
 #ifdef __CUDA_ARCH__
