@@ -65,10 +65,8 @@ def _expected(row: Row, inputs: Inputs) -> Tensor:
 
 def _error(step: Step, expected: Tensor) -> float:
     """The largest difference, as a share of the largest value."""
-    got = values_of(step()).to_dense().double()
-    return float(
-        (got - expected.double()).abs().max() / expected.abs().max().double().clamp(min=1e-30)
-    )
+    got, expected = values_of(step()).to_dense().double(), expected.double()
+    return float((got - expected).abs().max() / expected.abs().max().clamp(min=1e-30))
 
 
 def measure(row: Row, peers: list[str], device: str, budget: float) -> dict[str, Any]:

@@ -45,7 +45,8 @@ def _arguments(rng: random.Random, family: str, sizes: tuple[int, ...]) -> dict[
     if family.startswith("adaptive"):
         return {"output_size": per_axis([1, 1, 2, 3, 5, 7, 12, 40])}
     if family.startswith("fractional"):
-        return {"kernel_size": 2, "output_size": [max(size * 2 // 3 - 1, 1) for size in sizes]}
+        outputs = [max(size * 2 // 3 - 1, 1) for size in sizes]
+        return {"kernel_size": 2 if min(sizes) > 2 else 1, "output_size": outputs}
     if family == "max_unpool":
         return {"kernel_size": 2}
     kernel = per_axis([2, 3, 3, 4, 5, 7, 11][: 5 if len(sizes) == 3 else 7])
