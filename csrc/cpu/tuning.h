@@ -23,6 +23,10 @@ constexpr int64_t kShortestRun = 512;
 constexpr int64_t kChannelGroup = 64;
 // Unpooling has nothing else to share out at batch 1, so it goes down to one cache line of floats.
 constexpr int64_t kUnpoolChannels = 16;
+// Every band reads all the indices of its plane, so more would gain nothing.
+constexpr int64_t kMostUnpoolBands = 4;
+// Enough for a quick memset, and few enough to be in L1 when their values arrive.
+constexpr int64_t kUnpoolZerosAhead = int64_t{4} << 10;
 // A band that a scatter zeroes should still be in L1 when the gradients arrive.
 constexpr int64_t kScatterElements = int64_t{8} << 10;
 // Each band of one long window looks at all its winners, so it should be much larger than those.
