@@ -54,6 +54,12 @@ def test_ties_go_to_the_first_in_row_major_order(backend):
     assert F.max_pool2d(x, 2, return_indices=True)[1].item() == 1
 
 
+def test_a_padded_axis_of_length_one_counts_in_the_winner(backend):
+    x = torch.randn(2, 1, 16, device=backend)
+    got = with_gradient(lambda x: F.max_pool2d(x, (3, 16), 1, (1, 0)), x)
+    assert_close(got, with_gradient(lambda x: x.amax(2, keepdim=True), x))
+
+
 def test_changing_indices_makes_backward_raise(device):
     values, indices = F.max_pool2d(
         torch.randn(1, 4, 4, device=device).requires_grad_(), 2, return_indices=True

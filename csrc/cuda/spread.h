@@ -33,8 +33,8 @@ bool try_spread(const Geometry<int64_t>& geometry, const Source& source, const P
   const bool tiles = width.is_whole() ||
                      (width.is_undilated() && !width.codes_are_indices && width.before == 0 &&
                       width.stride == width.kernel && width.input == width.output * width.kernel);
-  if (!tiles || geometry.inner > 1 || geometry.input_plane() != width.input ||
-      geometry.output_plane() != width.output || elements % kPack != 0) {
+  if (!tiles || geometry.inner > 1 || !geometry.axes[kDepth].is_unit() ||
+      !geometry.axes[kHeight].is_unit() || elements % kPack != 0) {
     return false;
   }
   launch(Spread<Source, PackSink>{source, sink, Divider(static_cast<int32_t>(width.kernel))},
