@@ -54,7 +54,9 @@ function(add_instruction_set name)
 endfunction()
 add_instruction_set(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  add_instruction_set(avx2 -DCPU_CAPABILITY_AVX2 -mavx2 -mfma -mf16c)
+  # GCC 12 would rebuild each constant vector from an integer register, inside the loops.
+  add_instruction_set(avx2 -DCPU_CAPABILITY_AVX2 -mavx2 -mfma -mf16c
+                      $<$<CXX_COMPILER_ID:GNU>:-mtune-ctrl=^inter_unit_moves_to_vec>)
   # GCC 12 takes the undefined lanes in its own intrinsics for a mistake.
   add_instruction_set(avx512 -DCPU_CAPABILITY_AVX512 -mavx512f -mavx512bw -mavx512vl -mavx512dq
                       -mfma -mf16c -Wno-uninitialized $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)

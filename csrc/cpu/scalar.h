@@ -10,6 +10,4 @@ void scalar_argmax(const Problem& problem);
 
 void gather(const Problem& problem, Device& device);
 
-const int64_t* unpool(const Unpooling& problem, Device& device);
-
 }  // namespace fastpool::cpu

@@ -71,4 +71,30 @@ constexpr int64_t kFewestRepeated = 256;
 // What is copied again and again should stay in L1.
 constexpr int64_t kMostRepeatedBytes = int64_t{16} << 10;
 
+// The error of the quick `pow` grows with the exponent; up to here it is a few roundings.
+constexpr float kLargestQuickExponent = 8;
+
+// A strip kernel walks down one band, and fetches the next: together they should fit L1.
+constexpr int64_t kBandBytes = int64_t{16} << 10;
+// A band of long rows needs a few windows to pay for the start of each column, and more where they
+// overlap. Too many evict each other, as their rows tend to lie a multiple of 4 KB apart.
+constexpr int64_t fewest_band_windows(int kernel, int stride) {
+  return 2 + kernel - stride;
+}
+
+// What is rearranged for the kernels at one time: enough to hide a plan, and a small part of L2.
+constexpr int64_t kStagedBytes = int64_t{64} << 10;
+// A source of fewer parts than this stays in cache even if it is copied whole.
+constexpr int64_t kFewestPartialCopies = 4;
+// A transposition reads or writes this many consecutive elements before it moves to other rows.
+constexpr int64_t kTransposedRun = 64;
+// From here on, memcpy's wider vectors pay for calling it.
+constexpr int64_t kFewestMemcpyBytes = 256;
+// Fractional windows are gathered this many taps at a time, which stay in L1.
+constexpr int64_t kGatheredTaps = int64_t{6} << 10;
+// The passes cost as much as gathering this many taps of each window,
+constexpr double kMostGatheredTaps = 16;
+// and their tables as much as this many for each plane.
+constexpr double kTapsPerTable = 1024;
+
 }  // namespace fastpool::cpu::tuning

@@ -1,10 +1,11 @@
 // Unpooling. A thread owns part of one unpooled plane, so it sees every use of an index in order.
+#include "cpu/unpool.h"
+
 #include <ATen/Parallel.h>
 
 #include <atomic>
 #include <vector>
 
-#include "cpu/scalar.h"
 #include "cpu/tuning.h"
 #include "window/element.h"
 

@@ -22,8 +22,8 @@ class Launch {
   void expect(const char* name, const at::Tensor& tensor, c10::SymIntArrayRef sizes,
               at::ScalarType type) const;
 
-  // For kernels that know channels-first alone. Results are converted by `finish`.
-  void compute_channels_first() { computing_.channels_last = false; }
+  // Kernels work in the layout of the results, unless told otherwise; then `finish` converts those.
+  void compute_in(bool channels_last) { computing_.channels_last = channels_last; }
   const Layout& layout() const { return computing_; }
 
   at::Tensor empty_result(at::ScalarType type) const;

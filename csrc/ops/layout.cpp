@@ -57,15 +57,18 @@ at::Tensor Layout::empty(c10::SymIntArrayRef sizes, const at::TensorOptions& opt
   return at::empty_strided_symint(sizes, strides, options);
 }
 
-at::Tensor Layout::dense(const at::Tensor& tensor, size_t alignment) const {
-  bool fits = reinterpret_cast<uintptr_t>(tensor.const_data_ptr()) % alignment == 0;
-  int64_t pitch = 1;
-  for_each_dim(*this, tensor.dim(), [&](int64_t dim) {
-    const int64_t size = tensor.sizes()[dim];
-    fits = fits && (size == 1 || tensor.strides()[dim] == pitch);
-    pitch *= size;
-  });
-  return fits ? tensor : empty(tensor.sym_sizes(), tensor.options()).copy_(tensor);
+cpu::View Layout::view(const at::Tensor& tensor) const {
+  cpu::View view(tensor.const_data_ptr(), tensor.element_size());
+  for_each_dim(*this, tensor.dim(),
+               [&](int64_t dim) { view.add({tensor.sizes()[dim], tensor.strides()[dim]}); });
+  return view;
+}
+
+at::Tensor Layout::copy(const at::Tensor& tensor) const {
+  at::Tensor result = empty(tensor.sym_sizes(), tensor.options());
+  if (!tensor.is_cpu()) return result.copy_(tensor);
+  view(tensor).copy_all(result.data_ptr());
+  return result;
 }
 
 int64_t Layout::inner(const at::Tensor& tensor) const {

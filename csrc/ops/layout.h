@@ -3,6 +3,8 @@
 
 #include <ATen/core/Tensor.h>
 
+#include "cpu/copy.h"
+
 namespace fastpool::ops {
 
 // As `suggest_memory_format`, for every rank and with or without a batch.
@@ -13,8 +15,9 @@ struct Layout {
   bool channels_last = false;
 
   at::Tensor empty(c10::SymIntArrayRef sizes, const at::TensorOptions& options) const;
-  // The tensor itself, or a copy if it is not dense in this layout and aligned.
-  at::Tensor dense(const at::Tensor& tensor, size_t alignment = 1) const;
+  // The tensor's elements in the order of this layout.
+  cpu::View view(const at::Tensor& tensor) const;
+  at::Tensor copy(const at::Tensor& tensor) const;
 
   int64_t outer(const at::Tensor& tensor) const;
   int64_t inner(const at::Tensor& tensor) const;

@@ -2,7 +2,6 @@
 
 #include <ATen/core/grad_mode.h>
 
-#include "ops/layout.h"
 #include "ops/primitives.h"
 
 namespace fastpool::ops {
@@ -11,23 +10,18 @@ namespace {
 using enum Argument;
 using primitive::handles;
 
-// Users `.view` results, so those that torch makes contiguous must be. Converting the result moves
-// fewer bytes than converting the input would.
-Pooled laid_out(const Call& call, bool keeps_channels_last, Pooled pooled) {
-  if (keeps_channels_last || !is_channels_last(call.input(), call.rank())) return pooled;
-  const auto convert = [](const at::Tensor& tensor) {
-    return tensor.defined() ? tensor.clone(at::MemoryFormat::Contiguous) : tensor;
-  };
-  return {convert(pooled.values), convert(pooled.indices)};
+// Users `.view` results, so those that torch makes contiguous must be.
+primitive::ChannelsLast layout_if(bool keeps_channels_last) {
+  return keeps_channels_last ? std::nullopt : std::optional(false);
 }
 
 bool usually_keeps_channels_last(const Call& call) {
   return call.rank() < 3 && call.is_batched();
 }
 
-Pooled extreme(const Call& call, const EncodedAxes& axes, Wanted wanted,
+Pooled extreme(const Call& call, const EncodedAxes& axes, Wanted wanted, bool keeps_channels_last,
                const std::optional<at::Tensor>& samples = std::nullopt) {
-  const auto channels_last = samples ? std::optional(false) : std::nullopt;
+  const auto channels_last = layout_if(keeps_channels_last);
   if (!wanted.indices) {
     return {handles().max.call(call.input(), axes, samples, wanted.smallest, channels_last)};
   }
@@ -37,9 +31,7 @@ Pooled extreme(const Call& call, const EncodedAxes& axes, Wanted wanted,
 }
 
 Pooled regular_sum(const Call& call, bool count_include_pad, std::optional<int64_t> divisor) {
-  return laid_out(call, usually_keeps_channels_last(call),
-                  {handles().sum.call(call.input(), call.regular_axes(), count_include_pad, divisor,
-                                      std::nullopt)});
+  return {handles().sum.call(call.input(), call.regular_axes(), count_include_pad, divisor, layout_if(usually_keeps_channels_last(call)))};
 }
 
 }  // namespace
@@ -47,14 +39,12 @@ Pooled regular_sum(const Call& call, bool count_include_pad, std::optional<int64
 Pooled extreme_pool(const Call& call, Wanted wanted) {
   const bool infers_in_1d = call.rank() == 1 && !wanted.indices && call.input().is_cpu() &&
                             !(at::GradMode::is_enabled() && call.input().requires_grad());
-  return laid_out(call, call.rank() == 3 || (call.is_batched() && !infers_in_1d),
-                  extreme(call, call.regular_axes(), wanted));
+  return extreme(call, call.regular_axes(), wanted, call.rank() == 3 || (call.is_batched() && !infers_in_1d));
 }
 
 Pooled adaptive_extreme_pool(const Call& call, Wanted wanted) {
   call.check_input();
-  return laid_out(call, usually_keeps_channels_last(call),
-                  extreme(call, call.adaptive_axes(), wanted));
+  return extreme(call, call.adaptive_axes(), wanted, usually_keeps_channels_last(call));
 }
 
 Pooled fractional_max_pool(const Call& call, Wanted wanted) {
@@ -69,7 +59,7 @@ Pooled fractional_max_pool(const Call& call, Wanted wanted) {
   TORCH_CHECK(samples.scalar_type() == input.scalar_type(), call.op(),
               "(): random_samples must have the input's dtype ", input.scalar_type(), ", but got ",
               samples.scalar_type());
-  return extreme(call, axes, wanted,
+  return extreme(call, axes, wanted, /*keeps_channels_last=*/false,
                  call.is_batched() ? samples.narrow_symint(0, 0, batch) : samples.select(0, 0));
 }
 
@@ -99,9 +89,7 @@ Pooled adaptive_avg_pool(const Call& call, Wanted /*wanted*/) {
     constexpr std::array<int64_t, kAxes> kDims{-1, -2, -3};
     return {input.mean(at::IntArrayRef(kDims.data(), call.rank()), /*keepdim=*/true)};
   }
-  return laid_out(
-      call, call.is_batched() && (global || call.rank() < 3),
-      {handles().sum.call(input, call.adaptive_axes(), true, std::nullopt, std::nullopt)});
+  return {handles().sum.call(input, call.adaptive_axes(), true, std::nullopt, layout_if(call.is_batched() && (global || call.rank() < 3)))};
 }
 
 Pooled lp_pool(const Call& call, Wanted /*wanted*/) {
@@ -111,20 +99,17 @@ Pooled lp_pool(const Call& call, Wanted /*wanted*/) {
   const at::Tensor& input = call.input();
   const EncodedAxes axes = call.regular_axes();
   if (std::isfinite(power)) {
-    return laid_out(call, usually_keeps_channels_last(call),
-                    {handles().lp.call(input, axes, power, std::nullopt)});
+    return {handles().lp.call(input, axes, power, layout_if(usually_keeps_channels_last(call)))};
   }
   const Axes windows(call.op(), axes);
+  const auto layout = layout_if(call.rank() == 3 || call.is_batched());
   const auto [magnitudes, winners] = handles().argmax.call(
       input, axes, std::nullopt, /*smallest=*/power < 0, /*by_magnitude=*/true,
-      primitive::winner_type(windows.narrowest_winners()), std::nullopt);
+      primitive::winner_type(windows.narrowest_winners()), layout);
   // A dilated window may have no real tap, and then its norm is 0.
   const PerAxis<int64_t> dilation = call.steps(kDilation, 1);
   const bool dilated = *std::max_element(dilation.begin(), dilation.end()) > 1;
-  return laid_out(
-      call, call.rank() == 3 || call.is_batched(),
-      {dilated ? handles().gather.call(input, winners, axes, std::nullopt, std::nullopt).abs()
-               : magnitudes});
+  return {dilated ? handles().gather.call(input, winners, axes, std::nullopt, layout).abs() : magnitudes};
 }
 
 SizePerAxis unpooled_size(const Call& call) {
@@ -156,9 +141,8 @@ SizePerAxis unpooled_size(const Call& call) {
 Pooled max_unpool(const Call& call, Wanted /*wanted*/) {
   const SizePerAxis size = unpooled_size(call);
   call.check_input();
-  const bool keeps_layout = call.rank() == 2 && call.is_batched();
   return {handles().unpool.call(call.input(), call[kIndices].toTensor(), size,
-                                keeps_layout ? std::nullopt : std::optional(false))};
+                                layout_if(call.rank() == 2 && call.is_batched()))};
 }
 
 }  // namespace fastpool::ops

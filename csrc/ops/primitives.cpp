@@ -3,6 +3,7 @@
 
 #include <torch/library.h>
 
+#include "cpu/staging.h"
 #include "ops/launch.h"
 
 namespace fastpool::ops::primitive {
@@ -34,12 +35,18 @@ class Pooling : public Launch {
 
     TORCH_CHECK((samples && samples->defined()) == axes.are_fractional(), op,
                 "(): samples go with fractional axes, and with no others");
-    if (!axes.are_fractional()) return;
+    if (!axes.are_fractional()) {
+      // Converting an output moves fewer bytes than converting the input would.
+      if (to == kForward && channels_last && !source.is_meta()) {
+        compute_in(is_channels_last(source, axes.rank()));
+      }
+      return;
+    }
     sizes.resize(leading);
     sizes.emplace_back(axes.rank());
     expect("samples", *samples, sizes, source.scalar_type());
     samples_ = *samples;
-    compute_channels_first();
+    compute_in(/*channels_last=*/false);
   }
 
   Winners format_of(at::ScalarType type) const {
@@ -64,7 +71,6 @@ class Pooling : public Launch {
         .reduction = reduction,
         // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the constructor checked it
         .dtype = *dtype_of(source_.scalar_type()),
-        .source = elements(source_),
         .result = result.data_ptr(),
         .winner_format = format,
     };
@@ -76,7 +82,20 @@ class Pooling : public Launch {
     return finish(result);
   }
 
-  void pool(const Problem& problem) { backend().kernels().pool(problem, backend()); }
+  void pool(Problem& problem) {
+    const auto run = [&](const Problem& part) { backend().kernels().pool(part, backend()); };
+    if (backend().has_cpu_kernels() && cpu::gains_from_partial_copies(problem)) {
+      const cpu::View view = layout().view(source_);
+      if (!view.is_dense()) return cpu::pool_partial_copies(problem, view, run);
+    }
+    problem.source = elements(source_);
+    run(problem);
+  }
+
+  void gather(Problem& problem) {
+    problem.source = elements(source_);
+    backend().kernels().gather(problem, backend());
+  }
 
  private:
   const char* op_;
@@ -125,8 +144,7 @@ Tensor by_winners(const Tensor& self, const Tensor& winners, Sizes encoded, Samp
                       [&](Problem& problem) {
                         // These kernels only read them.
                         problem.winners = const_cast<void*>(call.elements(winners));
-                        const Kernels& kernels = call.backend().kernels();
-                        (kTo == kForward ? kernels.gather : kernels.pool)(problem, call.backend());
+                        kTo == kForward ? call.gather(problem) : call.pool(problem);
                       });
 }
 

@@ -20,7 +20,7 @@ struct EdgeReader {
   }
   FASTPOOL_INLINE State real(State state) {
     // The width comes first, so its taps have no code yet, whatever lies outside the row.
-    if constexpr (State::kHasCode && !kRoutes<State>) state.code = L::code(0);
+    if constexpr (kFindsWinners<State>) state.code = L::code(0);
     return kAtEdge ? only(next(), state) : state;
   }
 };
@@ -90,7 +90,7 @@ template <int kStride, int kTaps, int kOddTaps, class Source, class Sink>
                                       typename L::Code origins) FASTPOOL_INLINE_LAMBDA {
     State state = fold_shifted<kStride, kTaps>(source, edge, source_at, even, step, code_step);
     if constexpr (kOddTaps == 0) {
-      if constexpr (State::kHasCode && !kRoutes<State>)
+      if constexpr (kFindsWinners<State>)
         state.code = L::add_codes(state.code, origins);
       sink.store(result_at, state, left);
     } else {
@@ -144,7 +144,9 @@ void along(const Source& source, const Sink& sink, const Table& table, const Lin
   };
   [[maybe_unused]] const int taps = table.shifts.phases[0].taps;
   [[maybe_unused]] const int odd_taps = table.shifts.phases[1].taps;
-  constexpr bool kSpecialises = kSpecialisesWidth<Source>;
+  using State = typename Source::State;
+  // Winners start from scratch memory only in the few tiles at the ends of a tensor.
+  constexpr bool kSpecialises = !kIsRareJob<State> && !(kFindsWinners<State> && Source::kIsScratch);
   if (table.shifts.source_stride == 1 && table.shifts.phase_count == 1) {
     if constexpr (kSpecialises) {
       if (taps == 3) return run.template operator()<1, 3>();

@@ -5,6 +5,9 @@
 
 namespace fastpool::cpu::CPU_CAPABILITY {
 
+// Returns whether strips could run it.
+bool pool_in_strips(const Problem& problem);
+
 void max_forward(const Problem& problem);
 void argmax_forward(const Problem& problem);
 void route(const Problem& problem);

@@ -4,11 +4,15 @@
 #include "cpu/plan.h"
 #include "cpu/scalar.h"
 #include "cpu/simd/entry_points.h"
+#include "cpu/simd/vector.h"
+#include "cpu/staging.h"
+#include "cpu/unpool.h"
 
 namespace fastpool::cpu::CPU_CAPABILITY {
 namespace {
 
-void pool(const Problem& problem, Device& /*device*/) {
+void pool_as_it_lies(const Problem& problem) {
+  if (pool_in_strips(problem)) return;
   if (problem.reduction == Reduction::kSum) return sum(problem);
   if (problem.reduction == Reduction::kLp) return lp(problem);
   if (problem.direction == Direction::kBackward) {
@@ -16,6 +20,14 @@ void pool(const Problem& problem, Device& /*device*/) {
   }
   if (problem.winner_format == Winners::kNone) return max_forward(problem);
   finds_winners_in_passes(problem) ? argmax_forward(problem) : scalar_argmax(problem);
+}
+
+void pool(const Problem& problem, Device& /*device*/) {
+  if (gains_from_gathered_taps(problem)) return pool_gathered_taps(problem, pool_as_it_lies);
+  if (gains_from_planes_as_channels(problem, sizeof(Vectorized<float>))) {
+    return pool_planes_as_channels(problem, pool_as_it_lies);
+  }
+  pool_as_it_lies(problem);
 }
 
 }  // namespace

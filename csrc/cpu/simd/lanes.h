@@ -37,12 +37,6 @@ struct VectorLanes {
       return maximum(a, b);
     }
   }
-  static FASTPOOL_INLINE Value sqrt(Value a) { return a.sqrt(); }
-  static FASTPOOL_INLINE Value pow(Value a, Value b) {
-    const Value power = a.pow(b);
-    // Its NaN has every bit set, which `to_bfloat16` would round to zero.
-    return select(bits(power.isnan()), splat(std::numeric_limits<S>::quiet_NaN()), power);
-  }
 
   static FASTPOOL_INLINE Mask equal(Value a, Value b) { return bits(a == b); }
   static FASTPOOL_INLINE Mask beats(Value later, Value best) {
@@ -102,6 +96,15 @@ constexpr bool kRoutes = State::kHasCode && !State::kMerges;
 
 template <class State>
 constexpr bool kAdds = kRoutes<State> || std::is_same_v<State, Sum<typename State::Lanes>>;
+
+template <class State>
+constexpr bool kFindsWinners = State::kHasCode && State::kMerges;
+
+// Jobs that networks seldom run get fewer loops of their own, which cost build time: those with
+// 64-bit lanes, the winners of integers, and all on a processor with no SIMD that at::vec knows.
+template <class State, class Scalar = typename State::Lanes::Scalar>
+constexpr bool kIsRareJob =
+    kIsBaseline || sizeof(Scalar) == 8 || (kFindsWinners<State> && std::is_same_v<Scalar, int32_t>);
 
 // Applies one move between lanes to the values of some states, and to their codes.
 template <class Move, class State, class... Others>

@@ -5,17 +5,16 @@
 // and `repeat`.
 #pragma once
 
-#include <c10/util/SmallVector.h>
-
 #include <cstring>
 #include <limits>
 
+#include "cpu/bytes.h"
 #include "cpu/simd/lanes.h"
 #include "cpu/tuning.h"
 
 namespace fastpool::cpu::CPU_CAPABILITY {
 
-// Loads exactly one `T` for each lane of `S`.
+// Loads exactly one `T` for each lane of `S`. at::vec widens most integers a lane at a time.
 template <class S, class T>
 FASTPOOL_INLINE Vectorized<S> load_as(const T* from) {
   if constexpr (sizeof(S) == sizeof(T)) {
@@ -28,6 +27,22 @@ FASTPOOL_INLINE Vectorized<S> load_as(const T* from) {
     const auto high_halves = _mm256_setr_epi16(-1, 0x100, -1, 0x302, -1, 0x504, -1, 0x706, -1,
                                                0x908, -1, 0xB0A, -1, 0xD0C, -1, 0xF0E);
     return _mm256_castsi256_ps(_mm256_shuffle_epi8(both, high_halves));
+  } else if constexpr (std::is_same_v<T, uint8_t> && sizeof(S) == 2) {
+    return _mm256_cvtepu8_epi16(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+  } else if constexpr (std::is_same_v<T, uint8_t> && sizeof(S) == 4) {
+    return _mm256_cvtepu8_epi32(_mm_loadu_si64(from));
+  } else if constexpr (std::is_same_v<T, int8_t>) {
+    return _mm256_cvtepi8_epi32(_mm_loadu_si64(from));
+  } else if constexpr (std::is_same_v<T, int16_t>) {
+    return _mm256_cvtepi16_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+#endif
+#ifdef CPU_CAPABILITY_AVX512
+  } else if constexpr (std::is_same_v<T, uint8_t> && sizeof(S) == 2) {
+    return _mm512_cvtepu8_epi16(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
+  } else if constexpr (std::is_same_v<T, int8_t>) {
+    return _mm512_cvtepi8_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
+  } else if constexpr (std::is_same_v<T, int16_t>) {
+    return _mm512_cvtepi16_epi32(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
 #endif
   } else if constexpr (kIsHalf<T>) {
     Vectorized<float> wide;
@@ -60,11 +75,11 @@ template <class Packed>
   std::memcpy(to, &packed, bytes);
 }
 
-// Rounds to nearest even, in half the instructions of at::vec's conversion. That needs the low half
-// of a NaN to be zero, as it is in any sum or product of bfloat16 values.
-FASTPOOL_INLINE Vectorized<float> to_bfloat16(Vectorized<float> lanes) {
+// Rounds each lane's high half to nearest even, in half the instructions of at::vec's conversion.
+// That needs the low half of a NaN to be zero, as it is in any sum or product of bfloat16 values.
+FASTPOOL_INLINE Native<uint32_t> round_to_bfloat16(Vectorized<float> lanes) {
   const auto bits = std::bit_cast<Native<uint32_t>>(lanes);
-  return narrow<int16_t, 1>(std::bit_cast<Vectorized<float>>(bits + 0x7FFF + ((bits >> 16) & 1)));
+  return bits + 0x7FFF + ((bits >> 16) & 1);
 }
 
 // One `T` for each lane, at the start of a vector.
@@ -73,7 +88,7 @@ FASTPOOL_INLINE auto pack_as(Vectorized<S> lanes) {
   if constexpr (sizeof(S) == sizeof(T)) {
     return lanes;
   } else if constexpr (std::is_same_v<T, c10::BFloat16>) {
-    return to_bfloat16(lanes);
+    return narrow<int16_t, 1>(std::bit_cast<Vectorized<float>>(round_to_bfloat16(lanes)));
   } else if constexpr (kIsHalf<T>) {
     return Vectorized<T>(convert<T>(lanes));
   } else {
@@ -157,14 +172,6 @@ struct Spill {
 template <class State>
 constexpr int64_t kMargin = tuning::kLongestShift + int64_t{4} * kLanes<State>;
 
-// Loops that are specialised for the width cost build time, so they go where the work is: not to
-// 64-bit lanes or the winners of integers, nor to the few tiles whose winners start from scratch.
-template <class Source, class State = typename Source::State,
-          class Scalar = typename State::Lanes::Scalar>
-constexpr bool kSpecialisesWidth =
-    !kIsBaseline && sizeof(Scalar) < 8 &&
-    !(State::kHasCode && State::kMerges && (Source::kIsScratch || std::is_same_v<Scalar, int32_t>));
-
 // States between passes.
 template <class S>
 struct Scratch : Spill<kLanes<S>> {
@@ -205,24 +212,17 @@ class Buffer {
   Scratch<State> with_room(int64_t count) {
     const int64_t bytes =
         ceil_div<int64_t>(count + 2 * kMargin<State>, kLanes<State>) * kVectorBytes;
-    if (bytes > bytes_) {
-      bytes_ = bytes;
-      storage_.clear();
-      storage_.resize_for_overwrite(bytes * (State::kHasCode ? 2 : 1) + kVectorBytes);
-    }
-    char* const start =
-        storage_.data() + -reinterpret_cast<uintptr_t>(storage_.data()) % kVectorBytes;
+    uint8_t* const start = bytes_.with_room(bytes * (State::kHasCode ? 2 : 1));
     Scratch<State> scratch;
     scratch.values = reinterpret_cast<typename L::Scalar*>(start) + kMargin<State>;
     if constexpr (State::kHasCode) {
-      scratch.codes = reinterpret_cast<typename L::Bits*>(start + bytes_) + kMargin<State>;
+      scratch.codes = reinterpret_cast<typename L::Bits*>(start + bytes) + kMargin<State>;
     }
     return scratch;
   }
 
  private:
-  c10::SmallVector<char, 0> storage_;  // std::vector would zero it
-  int64_t bytes_ = 0;
+  Bytes bytes_;
 };
 
 }  // namespace fastpool::cpu::CPU_CAPABILITY

@@ -25,12 +25,10 @@ struct PlainJob {
 
   explicit PlainJob(const Problem& problem) : source(problem), sink(problem) {}
 
-  // Whether passes are compiled that touch the tensors themselves. Rare jobs and processors store
+  // Whether passes are compiled that touch the tensors themselves. Rare jobs store
   // through `close` instead, which halves their build time.
   static constexpr bool kReadsTensor = true;
-  static constexpr bool kWritesTensor =
-      !kIsBaseline && sizeof(typename State::Lanes::Scalar) < 8 &&
-      !(State::kHasCode && std::is_same_v<typename State::Lanes::Scalar, int32_t>);
+  static constexpr bool kWritesTensor = !kIsRareJob<State>;
   bool opens() const { return false; }
   bool closes() const { return !kWritesTensor; }
 
@@ -100,9 +98,9 @@ class Pipeline {
 
  private:
   // A plain max and a routed gradient end with the width, and have nothing to do after it.
+  static constexpr bool kEndsWithWidth = kRoutes<State> || (!kAdds<State> && !State::kHasCode);
   template <class Sink>
-  static constexpr bool kMayBeWidth =
-      !Sink::kIsScratch || !Job::kWritesTensor || kAdds<State> != State::kHasCode;
+  static constexpr bool kMayBeWidth = !(Sink::kIsScratch && Job::kWritesTensor && kEndsWithWidth);
 
   Extent size_after(const Pass& pass, const TileCursor& tile, const Box& from) const {
     if (plan_.is_direct) return tile.result().size;

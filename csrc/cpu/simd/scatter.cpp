@@ -4,6 +4,7 @@
 
 #include <vector>
 
+#include "cpu/distances.h"
 #include "cpu/simd/entry_points.h"
 #include "cpu/simd/memory.h"
 #include "cpu/table.h"
@@ -47,25 +48,6 @@ struct Bands {
     }
   }
 };
-
-// Unsigned, because the places of taps far out in the padding may wrap.
-using Place = uint64_t;
-
-// How far each offset lies from the start of its window.
-std::vector<Place> offset_distances(const Geometry<int64_t>& geometry) {
-  const auto& [depth, height, width] = geometry.axes;
-  std::vector<Place> distances;
-  for (Place d = 0; d < static_cast<Place>(depth.kernel); ++d) {
-    for (Place h = 0; h < static_cast<Place>(height.kernel); ++h) {
-      for (Place w = 0; w < static_cast<Place>(width.kernel); ++w) {
-        distances.push_back((d * depth.dilation * height.input + h * height.dilation) *
-                                width.input +
-                            w * width.dilation);
-      }
-    }
-  }
-  return distances;
-}
 
 template <class T, class Winner>
 class Scatter {
@@ -132,7 +114,7 @@ class Scatter {
     pixels_ = {first_row * bands_.row_pixels, rows * bands_.row_pixels};
     for (int a = 0; a < kAxes; ++a) {
       const Axis<int64_t> axis = geometry_.axis(a, plane);
-      windows_[a] = a == bands_.axis ? sources_of(axis, Direction::kBackward, {first_row, rows})
+      windows_[a] = a == bands_.axis && bands_.per_plane > 1 ? sources_of(axis, Direction::kBackward, {first_row, rows})
                                      : Span<int64_t>{0, axis.output};
       starts_[a].resize(kOffsets ? windows_[a].count : 0);
       for (size_t i = 0; i < starts_[a].size(); ++i) {

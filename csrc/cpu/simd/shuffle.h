@@ -5,8 +5,10 @@
 #include <bit>
 #include <utility>
 
+#include "cpu/pick_lanes.h"
 #include "cpu/shuffle_order.h"
 #include "cpu/simd/vector.h"
+#include "cpu/unrolled.h"
 #include "window/element.h"
 
 namespace fastpool::cpu::CPU_CAPABILITY {
@@ -16,47 +18,16 @@ constexpr int kVectorBytes = sizeof(Vectorized<float>);
 template <class T>
 constexpr int kLanesOf = kVectorBytes / static_cast<int>(sizeof(T));
 
-// Calls `function(i)` for each i below `kCount`. Unlike an unrolled loop, this makes the indices
-// constant early enough for GCC to keep arrays of vectors in registers.
-template <int kCount, class Function>
-FASTPOOL_INLINE void unrolled(Function function) {
-  [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) FASTPOOL_INLINE_LAMBDA {
-    (function(kIndex), ...);
-  }(std::make_integer_sequence<int, kCount>{});
-}
-
-template <class Item, int kCount>
-struct Several {
-  Item items[kCount];
-  FASTPOOL_INLINE Item& operator[](int i) { return items[i]; }
-};
-
-// `make(0)`, `make(1)` and so on. Default construction would be a loop, and keep them in memory.
-template <int kCount, class Make>
-FASTPOOL_INLINE auto several(Make make) {
-  return [&]<int... kIndex>(std::integer_sequence<int, kIndex...>) FASTPOOL_INLINE_LAMBDA {
-    return Several<decltype(make(0)), kCount>{{make(kIndex)...}};
-  }(std::make_integer_sequence<int, kCount>{});
-}
-
-// The compiler's own vector, whose shuffles it turns into the best instructions that it has.
+// The compiler's own vector.
 template <class T>
 using Native [[gnu::vector_size(kVectorBytes)]] = T;
 
-// Lane i of the result is lane `kPick(i)` of `a` and `b` laid end to end, taken as lanes of `T`.
+// `pick_lanes` for any vectors, taken as lanes of `T`.
 template <class T, auto kPick, class Vector>
 FASTPOOL_INLINE Vector shuffle(Vector a, Vector b) {
   using Bits = std::conditional_t<sizeof(T) == sizeof(float), float, Signed<sizeof(T)>>;
-  const auto x = std::bit_cast<Native<Bits>>(a);
-  const auto y = std::bit_cast<Native<Bits>>(b);
-  return [&]<int... kLane>(std::integer_sequence<int, kLane...>) FASTPOOL_INLINE_LAMBDA {
-#ifdef __clang__
-    return std::bit_cast<Vector>(__builtin_shufflevector(x, y, kPick(kLane)...));
-#else
-    return std::bit_cast<Vector>(
-        __builtin_shuffle(x, y, Native<Signed<sizeof(T)>>{kPick(kLane)...}));
-#endif
-  }(std::make_integer_sequence<int, kLanesOf<T>>{});
+  return std::bit_cast<Vector>(
+      pick_lanes<kPick>(std::bit_cast<Native<Bits>>(a), std::bit_cast<Native<Bits>>(b)));
 }
 
 template <class T>
@@ -65,6 +36,7 @@ struct Picks {
   static constexpr int kBlock = kBlockBytes / static_cast<int>(sizeof(T));
 
   static constexpr int first(int /*lane*/) { return 0; }
+  static constexpr int alternate(int lane) { return lane % 2 * kLanes + lane; }
   template <int kParity>
   static constexpr int unzip(int lane) {
     return 2 * unzipped_place(lane, kLanes, sizeof(T)) + kParity;
@@ -76,7 +48,7 @@ struct Picks {
   }
   template <int kHalf>
   static constexpr int zip(int lane) {
-    return lane % 2 * kLanes + kHalf * kLanes / 2 + lane / 2;
+    return zipped_place(lane, kHalf, kLanes);
   }
   template <int kHalf>
   static constexpr int zip_blocks(int lane) {

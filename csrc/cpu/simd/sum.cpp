@@ -3,6 +3,7 @@
 
 #include "cpu/simd/entry_points.h"
 #include "cpu/simd/pipeline.h"
+#include "cpu/simd/power.h"
 #include "window/lp.h"
 
 namespace fastpool::cpu::CPU_CAPABILITY {
@@ -105,7 +106,7 @@ class LpJob : public PlainJob<TensorSource<PlainCodec<Sum, T>>, TensorSink<Plain
   bool closes() const { return true; }
 
   void open(const TileCursor& tile, const Box& box, Scratch<State> scratch) const {
-    const Lp<L> lp = lp_;
+    const auto lp = lp_;
     if constexpr (kTo == Direction::kForward) {
       this->open_with(tile, box, scratch, [=](State input) FASTPOOL_INLINE_LAMBDA {
         return State{lp.term(input.value)};
@@ -124,7 +125,7 @@ class LpJob : public PlainJob<TensorSource<PlainCodec<Sum, T>>, TensorSink<Plain
 
   template <class Sink>
   void close(const TileCursor& tile, const Box& box, Scratch<State> scratch, Sink sink) const {
-    const Lp<L> lp = lp_;
+    const auto lp = lp_;
     if constexpr (kTo == Direction::kForward) {
       map_windows<L>(problem_.divisor, tile, box, tile.result(),
                      [=](int64_t from, int64_t to, int64_t count, auto taps)
@@ -148,7 +149,7 @@ class LpJob : public PlainJob<TensorSource<PlainCodec<Sum, T>>, TensorSink<Plain
   }
 
   const Problem& problem_;
-  Lp<L> lp_;
+  Lp<PowerLanes<Wide<T>>> lp_;
 };
 
 template <template <Direction, class> class Job>

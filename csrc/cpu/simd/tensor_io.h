@@ -66,7 +66,7 @@ class TensorSink : public Spill<kLanes<typename Codec::State>> {
   FASTPOOL_INLINE void store(int64_t at, const State& state, int64_t count) const {
     const bool all = this->stores_all(at, count);
     store_as(elements_ + at, codec_.encode(state.value), all, count);
-    if constexpr (State::kHasCode && !kRoutes<State>) {
+    if constexpr (kFindsWinners<State>) {
       constexpr bool kHoldsIndices = sizeof(typename State::Lanes::Bits) >= sizeof(int32_t);
       if (!kHoldsIndices || format_ == Winners::kOffset8) [[likely]] {
         store_as(static_cast<uint8_t*>(winners_) + at, state.code, all, count);
@@ -93,12 +93,12 @@ class TensorSink : public Spill<kLanes<typename Codec::State>> {
   Winners format_;
 };
 
-// Elements as they are, in 32 bits or more.
-template <template <class> class Reducer, class T>
+// Elements as they are, by default in 32 bits or more.
+template <template <class> class Reducer, class T, class Scalar = Wide<T>>
 struct PlainCodec {
   using Element = T;
-  using State = Reducer<VectorLanes<Wide<T>>>;
-  using Value = Vectorized<Wide<T>>;
+  using State = Reducer<VectorLanes<Scalar>>;
+  using Value = Vectorized<Scalar>;
 
   explicit PlainCodec(const Problem& /*problem*/) {}
   FASTPOOL_INLINE Value decode(Value value) const { return value; }

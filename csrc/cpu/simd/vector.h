@@ -2,6 +2,7 @@
 #pragma once
 
 #if defined(CPU_CAPABILITY_AVX2) || defined(CPU_CAPABILITY_AVX512) || defined(__aarch64__)
+#define FASTPOOL_HAS_SIMD 1
 #include <ATen/cpu/vec/functional.h>
 #include <ATen/cpu/vec/vec.h>
 
@@ -15,6 +16,7 @@ constexpr bool kIsBaseline = false;
 }  // namespace fastpool::cpu::CPU_CAPABILITY
 
 #else
+#define FASTPOOL_HAS_SIMD 0
 #include <bit>
 #include <cmath>
 

@@ -1,0 +1,148 @@
+#include <ATen/Parallel.h>
+
+#include "cpu/bytes.h"
+#include "cpu/distances.h"
+#include "cpu/staging.h"
+#include "cpu/tuning.h"
+#include "window/element.h"
+#include "window/taps.h"
+#include "window/winners.h"
+
+namespace fastpool::cpu {
+namespace {
+
+double taps_of(const Geometry<int64_t>& geometry) {
+  double taps = 1;
+  for (const Axis<int64_t>& axis : geometry.axes) taps *= static_cast<double>(axis.kernel);
+  return taps;
+}
+
+// One thread's walk over consecutive rows of windows.
+class Gatherer {
+ public:
+  Gatherer(const Problem& problem, int64_t first_row)
+      : problem_(problem),
+        geometry_(problem.geometry),
+        distances_(offset_distances(geometry_)),
+        plane_(first_row * geometry_.axes[kWidth].output),
+        window_(plane_) {
+    place_ = Places<int64_t>(geometry_, Direction::kForward).peel(plane_);
+    for (int a = 0; a < kAxes; ++a) starts_[a].resize(geometry_.axes[a].output);
+    find_starts();
+  }
+
+  void run(int64_t rows, Pool pool) {
+    const int64_t count = rows * geometry_.axes[kWidth].output;
+    const auto taps = std::ssize(distances_);
+    const auto element_bytes = static_cast<int64_t>(size_of(problem_.dtype));
+    const int64_t first_plane = plane_;
+    find_origins(rows);
+
+    Problem part = problem_;
+    AxisShape<int64_t> all_taps{.input = taps, .kernel = taps, .stride = taps};
+    part.geometry = {.inner = count, .axes = {Axis<int64_t>(), Axis<int64_t>(), Axis<int64_t>(all_taps)}};
+    part.source = gather(count, element_bytes);
+    part.result = static_cast<uint8_t*>(problem_.result) + window_ * element_bytes;
+    if (problem_.winner_format == Winners::kOffset8) {
+      part.winners = static_cast<uint8_t*>(problem_.winners) + window_;
+    } else if (problem_.winner_format != Winners::kNone) {
+      part.winner_format = Winners::kOffset8;
+      part.winners = offsets_.with_room(count);
+    }
+    pool(part);
+    if (part.winner_format != problem_.winner_format) {
+      write_indices(static_cast<const uint8_t*>(part.winners), first_plane, count);
+    }
+    window_ += count;
+  }
+
+ private:
+  void find_starts() {
+    int64_t pitch = 1;
+    for (int a = kWidth; a >= kDepth; pitch *= geometry_.axes[a--].input) {
+      const Axis<int64_t> axis = geometry_.axis(a, plane_);
+      for (int64_t o = 0; o < axis.output; ++o) starts_[a][o] = axis.start(o) * pitch;
+    }
+    starts_plane_ = plane_;
+  }
+
+  // Where in the whole source each window of the next rows begins.
+  void find_origins(int64_t rows) {
+    origins_.resize(rows * starts_[kWidth].size());
+    int64_t* origin = origins_.data();
+    for (; rows > 0; --rows) {
+      if (starts_plane_ != plane_) find_starts();
+      const int64_t row = plane_ * geometry_.input_plane() + starts_[kDepth][place_[kDepth]] +
+                          starts_[kHeight][place_[kHeight]];
+      for (const int64_t column : starts_[kWidth]) *origin++ = row + column;
+      int a = kHeight;
+      for (; a >= kDepth && ++place_[a] == geometry_.axes[a].output; --a) place_[a] = 0;
+      if (a < kDepth) ++plane_;
+    }
+  }
+
+  const void* gather(int64_t count, int64_t element_bytes) {
+    uint8_t* const buffer = taps_.with_room(std::ssize(distances_) * count * element_bytes);
+    for_signed_size(element_bytes, [&]<class Bits>() {
+      const int64_t* const origins = origins_.data();
+      auto* __restrict row = reinterpret_cast<Bits*>(buffer);
+      for (const Place distance : distances_) {
+        const Bits* const source = static_cast<const Bits*>(problem_.source) + distance;
+#pragma GCC unroll 4
+        for (int64_t i = 0; i < count; ++i) row[i] = source[origins[i]];
+        row += count;
+      }
+    });
+    return buffer;
+  }
+
+  void write_indices(const uint8_t* offsets, int64_t plane, int64_t count) const {
+    for_winner_type(problem_.winner_format, [&]<class Winner>() {
+      Winner* const indices = static_cast<Winner*>(problem_.winners) + window_;
+      for (int64_t i = 0; i < count; ++plane) {
+        const int64_t first = plane * geometry_.input_plane();
+        const int64_t end = std::min((plane + 1) * geometry_.output_plane() - window_, count);
+        for (; i < end; ++i) indices[i] = static_cast<Winner>(origins_[i] - first + distances_[offsets[i]]);
+      }
+    });
+  }
+
+  const Problem& problem_;
+  const Geometry<int64_t>& geometry_;
+  std::vector<Place> distances_;
+  // Of the next window.
+  int64_t plane_, window_;
+  PerAxis<int64_t> place_{};
+
+  int64_t starts_plane_ = -1;
+  PerAxis<std::vector<int64_t>> starts_;
+  std::vector<int64_t> origins_;
+  Bytes taps_, offsets_;
+};
+
+}  // namespace
+
+bool gains_from_gathered_taps(const Problem& problem) {
+  const Geometry<int64_t>& geometry = problem.geometry;
+  if (geometry.samples == nullptr || problem.direction != Direction::kForward ||
+      problem.reduction != Reduction::kExtreme) {
+    return false;
+  }
+  const double taps = taps_of(geometry);
+  return taps <= kMostOffsetTaps &&
+         (taps - tuning::kMostGatheredTaps) * static_cast<double>(geometry.output_plane()) <= tuning::kTapsPerTable;
+}
+
+void pool_gathered_taps(const Problem& problem, Pool pool) {
+  const Geometry<int64_t>& geometry = problem.geometry;
+  const int64_t columns = geometry.axes[kWidth].output;
+  const int64_t row_taps = columns * static_cast<int64_t>(taps_of(geometry));
+  const int64_t rows = ceil_div(tuning::kGatheredTaps, row_taps);
+  at::parallel_for(0, geometry.outer * geometry.output_plane() / columns,
+                   ceil_div(tuning::kThreadElements, row_taps), [&](int64_t begin, int64_t end) {
+                     Gatherer gatherer(problem, begin);
+                     for (; begin < end; begin += rows) gatherer.run(std::min(rows, end - begin), pool);
+                   });
+}
+
+}  // namespace fastpool::cpu

@@ -1,0 +1,145 @@
+#include "cpu/staging.h"
+
+#include <ATen/Parallel.h>
+
+#include <cstring>
+
+#include "cpu/bytes.h"
+#include "cpu/plan.h"
+#include "cpu/strips.h"
+#include "cpu/tuning.h"
+#include "window/element.h"
+#include "window/winners.h"
+
+namespace fastpool::cpu {
+namespace {
+
+// One of the tensors of a problem.
+struct Operand {
+  const void** address;
+  int64_t element_bytes;
+  int64_t plane;  // its elements for each outer index
+  bool is_written;
+
+  int64_t plane_bytes() const { return plane * element_bytes; }
+  uint8_t* at_plane(int64_t index) const {
+    return static_cast<uint8_t*>(const_cast<void*>(*address)) + index * plane_bytes();
+  }
+};
+
+using Operands = c10::SmallVector<Operand, 4>;
+
+// The source comes first.
+Operands operands_of(Problem& problem) {
+  const auto bytes = static_cast<int64_t>(size_of(problem.dtype));
+  const Geometry<int64_t>& geometry = problem.geometry;
+  const int64_t inputs = geometry.input_plane() * geometry.inner;
+  const int64_t outputs = geometry.output_plane() * geometry.inner;
+  const bool forward = problem.direction == Direction::kForward;
+  Operands operands{{&problem.source, bytes, forward ? inputs : outputs, false},
+                    {const_cast<const void**>(&problem.result), bytes, forward ? outputs : inputs, true}};
+  if (problem.winners != nullptr) {
+    operands.push_back({const_cast<const void**>(&problem.winners),
+                        static_cast<int64_t>(size_of(problem.winner_format)), outputs, forward});
+  }
+  if (problem.input != nullptr) {
+    operands.append({{&problem.input, bytes, inputs, false}, {&problem.output, bytes, outputs, false}});
+  }
+  return operands;
+}
+
+int64_t plane_bytes_of(const Problem& problem) {
+  const Geometry<int64_t>& geometry = problem.geometry;
+  return (geometry.input_plane() + geometry.output_plane()) * geometry.inner *
+         static_cast<int64_t>(size_of(problem.dtype));
+}
+
+// Calls `work(part, whole, planes)` for each run of `count` planes, with the operands of a copy of
+// the problem, which is the thread's to change, and those of the problem itself.
+template <class Work>
+void for_each_part(Problem problem, int64_t count, Work work) {
+  const Operands whole = operands_of(problem);
+  const int64_t outer = problem.geometry.outer;
+  at::parallel_for(0, ceil_div(outer, count), 1, [&](int64_t begin, int64_t end) {
+    Problem part = problem;
+    const Operands operands = operands_of(part);
+    std::array<Bytes, 4> buffers;
+    for (int64_t first = begin * count; first < std::min(end * count, outer); first += count) {
+      work(part, operands, whole, Span<int64_t>{first, std::min(count, outer - first)}, buffers);
+    }
+  });
+}
+
+// How many planes become the channels of one.
+int64_t planes_in_group(const Problem& problem) {
+  return tuning::kMostBlockBytes / static_cast<int64_t>(size_of(problem.dtype));
+}
+
+}  // namespace
+
+bool gains_from_planes_as_channels(const Problem& problem, int vector_bytes) {
+  const Geometry<int64_t>& geometry = problem.geometry;
+  const int64_t group = planes_in_group(problem);
+  if (geometry.samples != nullptr || geometry.outer < group || geometry.inner * 2 > vector_bytes / 4 ||
+      plane_bytes_of(problem) * group > (getenv("PB") ? atoi(getenv("PB")) : 400000)) {
+    return false;
+  }
+  return getenv("PC") != nullptr;
+}
+
+void pool_planes_as_channels(const Problem& problem, Pool pool) {
+  const int64_t group = planes_in_group(problem);
+  const int64_t groups = std::max<int64_t>(tuning::kStagedBytes / (plane_bytes_of(problem) * group), 1);
+  for_each_part(problem, groups * group, [&](Problem& part, const Operands& staged, const Operands& whole, Span<int64_t> planes, auto& buffers) {
+    part.geometry.outer = ceil_div(planes.count, group);
+    part.geometry.inner = problem.geometry.inner * group;
+    for (size_t i = 0; i < whole.size(); ++i) {
+      const int64_t bytes = part.geometry.outer * group * whole[i].plane_bytes();
+      uint8_t* const buffer = buffers[i].with_room(bytes);
+      if (planes.count % group != 0) std::memset(buffer, 0, bytes);
+      *staged[i].address = buffer;
+    }
+    const auto turn = [&](bool is_written) {
+      for (size_t i = 0; i < whole.size(); ++i) {
+        const Operand& tensor = whole[i];
+        for (int64_t done = 0; tensor.is_written == is_written && done < planes.count; done += group) {
+          const int64_t count = std::min(group, planes.count - done);
+          uint8_t* const own = tensor.at_plane(planes.first + done);
+          const uint8_t* const next = own + count * tensor.plane_bytes();
+          if (is_written) {
+            transpose(tensor.element_bytes, staged[i].at_plane(done), group, own, tensor.plane, tensor.plane, count, next);
+          } else {
+            transpose(tensor.element_bytes, own, tensor.plane, staged[i].at_plane(done), group, count, tensor.plane, next);
+          }
+        }
+      }
+    };
+    turn(/*is_written=*/false);
+    pool(part);
+    turn(/*is_written=*/true);
+  });
+}
+
+bool gains_from_partial_copies(const Problem& problem) {
+  const int64_t bytes = plane_bytes_of(problem);
+  return bytes <= tuning::kMostScratchBytes &&
+         bytes * problem.geometry.outer >= tuning::kFewestPartialCopies * tuning::kMostScratchBytes;
+}
+
+void pool_partial_copies(const Problem& problem, const View& source, Pool pool) {
+  int64_t count = tuning::kMostScratchBytes / plane_bytes_of(problem);
+  if (const int64_t group = planes_in_group(problem); count > group) count -= count % group;
+  for_each_part(problem, count, [&](Problem& part, const Operands& staged, const Operands& whole, Span<int64_t> planes, auto& buffers) {
+    part.geometry.outer = planes.count;
+    if (part.geometry.samples != nullptr) {
+      part.geometry.samples = problem.geometry.samples + planes.first * part.geometry.samples_per_plane;
+    }
+    for (size_t i = 1; i < whole.size(); ++i) *staged[i].address = whole[i].at_plane(planes.first);
+    uint8_t* const buffer = buffers[0].with_room(planes.count * whole[0].plane_bytes());
+    source.copy({planes.first * whole[0].plane, planes.count * whole[0].plane}, buffer);
+    part.source = buffer;
+    pool(part);
+  });
+}
+
+}  // namespace fastpool::cpu
