@@ -5,9 +5,11 @@
 
 #include <cstdint>
 
-#include "window/axis.h"
+#include "window/problem.h"
 
 namespace fastpool::cpu {
+
+using Transpose = decltype(Kernels::transpose);
 
 struct Dimension {
   int64_t size = 1;
@@ -26,18 +28,13 @@ class View {
   bool is_dense() const;
 
   // On this thread alone.
-  void copy(Span<int64_t> elements, void* to) const;
-  void copy_all(void* to) const;
+  void copy(Span<int64_t> elements, void* to, Transpose transpose) const;
+  void copy_all(void* to, Transpose transpose) const;
 
  private:
   const void* first_;
   int64_t element_bytes_;
   c10::SmallVector<Dimension, 5> dimensions_;
 };
-
-// `to[column * to_pitch + row] = from[row * from_pitch + column]`. Meanwhile it prefetches as many
-// bytes from `wanted_next` on, if that is not null.
-void transpose(int64_t element_bytes, const void* from, int64_t from_pitch, void* to,
-               int64_t to_pitch, int64_t rows, int64_t columns, const void* wanted_next = nullptr);
 
 }  // namespace fastpool::cpu

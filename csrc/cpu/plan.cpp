@@ -36,6 +36,17 @@ class Planner {
     return plan_;
   }
 
+  Pass pass_for(int a) const {
+    const Shape& axis = geometry_.axes[a];
+    bool slides = !routes_ && axis.is_undilated() && axis.output > 1 &&
+                  axis.kernel >= tuning::kFewestSlideTaps * axis.stride;
+    const Method method = method_for(a, slides);
+    slides = slides && (a != kWidth || method == Method::kTurn || !has_few_channels());
+    const bool fans = !forward() && method == Method::kAcross && axis.is_undilated() &&
+                      axis.stride == 2 && (axis.kernel == 2 || axis.kernel == 3);
+    return {a, method, slides, fans};
+  }
+
  private:
   struct Cost {
     int64_t scratch_bytes = 0;
@@ -52,13 +63,7 @@ class Planner {
       const Shape& axis = geometry_.axes[a];
       const bool adds_code = axis.codes_are_indices && axis.input > 1;
       if (axis.is_identity() && !adds_code && a != kWidth) continue;
-      bool slides = !routes_ && axis.is_undilated() && axis.output > 1 &&
-                    axis.kernel >= tuning::kFewestSlideTaps * axis.stride;
-      const Method method = method_for(a, slides);
-      slides = slides && (a != kWidth || method == Method::kTurn || !has_few_channels());
-      const bool fans = !forward() && method == Method::kAcross && axis.is_undilated() &&
-                        axis.stride == 2 && (axis.kernel == 2 || axis.kernel == 3);
-      plan_.passes[plan_.pass_count++] = {a, method, slides, fans};
+      plan_.passes[plan_.pass_count++] = pass_for(a);
     }
   }
 
@@ -67,6 +72,7 @@ class Planner {
   // With enough channels, small windows are best taken whole, with nothing stored in between.
   bool is_direct_cheaper() const {
     if (geometry_.inner < vectors_.block_lanes() || plan_.pass_count == 1) return false;
+    int64_t most_taps = 1;
     double whole_taps = 1;
     double pass_taps = 0;
     auto pixels = static_cast<double>(geometry_.source_plane(to_));
@@ -76,16 +82,15 @@ class Planner {
       const auto taps =
           static_cast<double>(axis.kernel * axis.output) / static_cast<double>(axis.results(to_));
       whole_taps *= taps;
+      most_taps *= axis.most_taps(to_);
       pixels *= static_cast<double>(axis.results(to_)) / static_cast<double>(axis.sources(to_));
       pass_taps += pixels * (i > 0 ? taps + tuning::kTapsPerStore : taps * load_cost_);
     }
-    const int64_t rows =
-        geometry_.axes[kDepth].most_taps(to_) * geometry_.axes[kHeight].most_taps(to_);
     // Long repeats of one row are cheaper still as copies.
     const bool repeats =
         !forward() && !routes_ &&
         geometry_.input_plane() > tuning::kMostDirectTaps * geometry_.output_plane();
-    return rows <= tuning::kMostDirectTaps && whole_taps <= tuning::kMostDirectTaps && !repeats &&
+    return most_taps <= tuning::kMostDirectTaps && !repeats &&
            whole_taps * load_cost_ * pixels <= pass_taps;
   }
 
@@ -243,6 +248,10 @@ class Planner {
 
 Plan make_plan(const Problem& problem, VectorShape vectors, int threads) {
   return Planner(problem, vectors).plan(threads);
+}
+
+Method width_method(const Problem& problem, VectorShape vectors) {
+  return Planner(problem, vectors).pass_for(kWidth).method;
 }
 
 bool routes_in_passes(const Problem& problem) {

@@ -51,6 +51,8 @@ struct Plan {
 // how channels are shared out.
 Plan make_plan(const Problem& problem, VectorShape vectors, int threads);
 
+Method width_method(const Problem& problem, VectorShape vectors);
+
 // Whether a max backward goes through passes, and not through a scatter.
 bool routes_in_passes(const Problem& problem);
 

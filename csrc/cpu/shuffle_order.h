@@ -13,11 +13,6 @@ constexpr int unzipped_place(int lane, int lanes, int lane_bytes) {
   return piece % 2 * (lanes / 2) + piece / 2 * half_block + lane % half_block;
 }
 
-// Which lane of two vectors goes to lane `lane` of one half of a0 b0 a1 b1 ...
-constexpr int zipped_place(int lane, int half, int lanes) {
-  return lane % 2 * lanes + half * lanes / 2 + lane / 2;
-}
-
 // A vector of bfloat16 widens most cheaply to its even elements and then its odd ones.
 constexpr int twin_place(int lane, int lanes) {
   return lane % (lanes / 2) * 2 + lane / (lanes / 2);

@@ -80,14 +80,33 @@ int64_t planes_in_group(const Problem& problem) {
 bool gains_from_planes_as_channels(const Problem& problem, int vector_bytes) {
   const Geometry<int64_t>& geometry = problem.geometry;
   const int64_t group = planes_in_group(problem);
-  if (geometry.samples != nullptr || geometry.outer < group || geometry.inner * 2 > vector_bytes / 4 ||
-      plane_bytes_of(problem) * group > (getenv("PB") ? atoi(getenv("PB")) : 400000)) {
+  const auto element_bytes = static_cast<int>(size_of(problem.dtype));
+  if (geometry.samples != nullptr || geometry.outer < group ||
+      2 * geometry.inner * element_bytes > vector_bytes ||
+      plane_bytes_of(problem) > tuning::kMostScratchBytes / group) {
     return false;
   }
-  return getenv("PC") != nullptr;
+  if (getenv("PC")) return atoi(getenv("PC"));
+  const bool is_extreme = problem.reduction == Reduction::kExtreme;
+  if (is_extreme && problem.direction == Direction::kBackward) {
+    Problem staged = problem;
+    staged.geometry.inner *= group;
+    // In one plane, a scatter would wait for each sum that neighbouring windows share.
+    if (!routes_in_passes(staged)) return 2 * geometry.output_plane() > geometry.input_plane();
+  }
+
+  const Axis<int64_t>& width = geometry.axes[kWidth];
+  const int64_t row_bytes = width.input * geometry.inner * element_bytes;
+  if (find_strip_window(problem, vector_bytes)) return 2 * row_bytes < vector_bytes;
+  const int lane_bytes = is_extreme ? element_bytes : std::max<int>(element_bytes, sizeof(float));
+  const Method method = width_method(problem, {vector_bytes / lane_bytes, lane_bytes, is_extreme});
+  if (method == Method::kAlong || method == Method::kAcross) {
+    return row_bytes < vector_bytes * (width.kernel > kMostStripTaps ? 2 : 1);
+  }
+  return method == Method::kTurn;
 }
 
-void pool_planes_as_channels(const Problem& problem, Pool pool) {
+void pool_planes_as_channels(const Problem& problem, Transpose transpose, Pool pool) {
   const int64_t group = planes_in_group(problem);
   const int64_t groups = std::max<int64_t>(tuning::kStagedBytes / (plane_bytes_of(problem) * group), 1);
   for_each_part(problem, groups * group, [&](Problem& part, const Operands& staged, const Operands& whole, Span<int64_t> planes, auto& buffers) {
@@ -106,10 +125,12 @@ void pool_planes_as_channels(const Problem& problem, Pool pool) {
           const int64_t count = std::min(group, planes.count - done);
           uint8_t* const own = tensor.at_plane(planes.first + done);
           const uint8_t* const next = own + count * tensor.plane_bytes();
+          uint8_t* const stand_in = staged[i].at_plane(done);
+          const auto bytes = static_cast<size_t>(tensor.element_bytes);
           if (is_written) {
-            transpose(tensor.element_bytes, staged[i].at_plane(done), group, own, tensor.plane, tensor.plane, count, next);
+            transpose({bytes, tensor.plane, count, stand_in, group, own, tensor.plane, next});
           } else {
-            transpose(tensor.element_bytes, own, tensor.plane, staged[i].at_plane(done), group, count, tensor.plane, next);
+            transpose({bytes, count, tensor.plane, own, tensor.plane, stand_in, group, next});
           }
         }
       }
@@ -126,7 +147,7 @@ bool gains_from_partial_copies(const Problem& problem) {
          bytes * problem.geometry.outer >= tuning::kFewestPartialCopies * tuning::kMostScratchBytes;
 }
 
-void pool_partial_copies(const Problem& problem, const View& source, Pool pool) {
+void pool_partial_copies(const Problem& problem, const View& source, Transpose transpose, Pool pool) {
   int64_t count = tuning::kMostScratchBytes / plane_bytes_of(problem);
   if (const int64_t group = planes_in_group(problem); count > group) count -= count % group;
   for_each_part(problem, count, [&](Problem& part, const Operands& staged, const Operands& whole, Span<int64_t> planes, auto& buffers) {
@@ -136,7 +157,7 @@ void pool_partial_copies(const Problem& problem, const View& source, Pool pool) 
     }
     for (size_t i = 1; i < whole.size(); ++i) *staged[i].address = whole[i].at_plane(planes.first);
     uint8_t* const buffer = buffers[0].with_room(planes.count * whole[0].plane_bytes());
-    source.copy({planes.first * whole[0].plane, planes.count * whole[0].plane}, buffer);
+    source.copy({planes.first * whole[0].plane, planes.count * whole[0].plane}, buffer, transpose);
     part.source = buffer;
     pool(part);
   });

@@ -12,7 +12,7 @@ using Pool = c10::function_ref<void(const Problem&)>;
 
 // Small planes with few channels leave lanes empty, so a group of them becomes the channels of one.
 bool gains_from_planes_as_channels(const Problem& problem, int vector_bytes);
-void pool_planes_as_channels(const Problem& problem, Pool pool);
+void pool_planes_as_channels(const Problem& problem, Transpose transpose, Pool pool);
 
 // Each plane has its own fractional windows, which would need its own tables. So the taps of small
 // ones are gathered, a row for each tap.
@@ -21,6 +21,6 @@ void pool_gathered_taps(const Problem& problem, Pool pool);
 
 // A source that is not dense is copied a few planes at a time.
 bool gains_from_partial_copies(const Problem& problem);
-void pool_partial_copies(const Problem& problem, const View& source, Pool pool);
+void pool_partial_copies(const Problem& problem, const View& source, Transpose transpose, Pool pool);
 
 }  // namespace fastpool::cpu

@@ -293,17 +293,36 @@ class BandRunner {
   Padded source_, result_, offsets_;
 };
 
-bool fits_strip(const Axis<int64_t>& axis, StripWindow window) {
+bool fits_strip(const Geometry<int64_t>& geometry, StripWindow window, int64_t lanes) {
   const int64_t middle = middle_tap(window.kernel);
-  return axis.is_undilated() && axis.kernel == window.kernel && axis.stride == window.stride &&
-         axis.before <= middle && axis.start(axis.output - 1) + middle < axis.input;
+  const auto fits = [&](const Axis<int64_t>& axis) {
+    return axis.is_undilated() && axis.kernel == window.kernel && axis.stride == window.stride &&
+           axis.before <= middle && axis.start(axis.output - 1) + middle < axis.input;
+  };
+  const bool fills_lanes =
+      window.stride == 1 || (window.zips ? geometry.inner == 1 : geometry.inner >= lanes);
+  const auto& [depth, height, width] = geometry.axes;
+  return fills_lanes && depth.is_unit() && fits(height) && fits(width);
+}
+
+bool are_passes_faster(const Problem& problem, StripWindow window, int vector_bytes) {
+  const Geometry<int64_t>& geometry = problem.geometry;
+  const auto element_bytes = static_cast<int64_t>(size_of(problem.dtype));
+  const bool sums = problem.reduction == Reduction::kSum;
+  // They take many channels in the order of memory, which wins where a strip saves little work.
+  if (geometry.inner * element_bytes >= tuning::kMostBlockBytes) {
+    return window.stride == 1 ? !sums : window.kernel == 2 && problem.dtype == Dtype::kFloat32;
+  }
+  // They sum halves half a vector at a time.
+  const int64_t row_bytes = geometry.axes[kWidth].output * geometry.inner * element_bytes;
+  return sums && problem.direction == Direction::kForward && problem.dtype != Dtype::kFloat32 &&
+         2 * row_bytes <= vector_bytes;
 }
 
 }  // namespace
 
 std::optional<size_t> find_strip_window(const Problem& problem, int vector_bytes) {
   if (knob("NOSTRIP", 0)) return std::nullopt;
-  const auto& [depth, height, width] = problem.geometry.axes;
   const auto element_bytes = static_cast<int64_t>(size_of(problem.dtype));
   const bool is_narrow_float = problem.dtype == Dtype::kFloat32 ||
                                problem.dtype == Dtype::kFloat16 ||
@@ -311,17 +330,14 @@ std::optional<size_t> find_strip_window(const Problem& problem, int vector_bytes
   const bool records_offsets =
       problem.winner_format == Winners::kNone || problem.winner_format == Winners::kOffset8;
   if (!is_narrow_float || !records_offsets || problem.by_magnitude ||
-      problem.reduction == Reduction::kLp || !depth.is_unit()) {
+      problem.reduction == Reduction::kLp) {
     return std::nullopt;
   }
-  const int64_t inner = problem.geometry.inner;
-  for (size_t i = 0; i < kStripWindows.size(); ++i) {
-    const StripWindow window = kStripWindows[i];
-    const bool fills_lanes =
-        window.stride == 1 || (window.zips ? inner == 1 : inner * element_bytes >= vector_bytes);
-    if (fills_lanes && fits_strip(height, window) && fits_strip(width, window) && width.input > 1) return i;
-  }
-  return std::nullopt;
+  const auto found = std::find_if(kStripWindows.begin(), kStripWindows.end(), [&](StripWindow window) {
+    return fits_strip(problem.geometry, window, vector_bytes / element_bytes);
+  });
+  if (found == kStripWindows.end() || are_passes_faster(problem, *found, vector_bytes)) return std::nullopt;
+  return found - kStripWindows.begin();
 }
 
 void run_strips(const Problem& problem, int vector_bytes, StripWindow window, StripKernel kernel) {

@@ -83,7 +83,7 @@ constexpr int64_t fewest_band_windows(int kernel, int stride) {
 }
 
 // What is rearranged for the kernels at one time: enough to hide a plan, and a small part of L2.
-constexpr int64_t kStagedBytes = int64_t{64} << 10;
+constexpr int64_t kStagedBytes = int64_t{128} << 10;
 // A source of fewer parts than this stays in cache even if it is copied whole.
 constexpr int64_t kFewestPartialCopies = 4;
 // A transposition reads or writes this many consecutive elements before it moves to other rows.

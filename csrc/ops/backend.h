@@ -20,8 +20,6 @@ class Backend final : public Device {
   explicit Backend(at::Device device);
 
   const Kernels& kernels() const { return *kernels_; }
-  // Not so on a GPU, nor where tests have put the CUDA kernels in their place.
-  bool has_cpu_kernels() const { return kernels_->alignment == 1; }
   void* allocate(size_t bytes) override;
   // Raises if a launch was refused. It does not wait for the device.
   void check_launches() const;

@@ -54,17 +54,17 @@ Backend& Launch::backend() {
 }
 
 const void* Launch::elements(const at::Tensor& tensor) {
-  const size_t alignment = backend().kernels().alignment;
-  const bool fits = reinterpret_cast<uintptr_t>(tensor.const_data_ptr()) % alignment == 0 &&
+  const Kernels& kernels = backend().kernels();
+  const bool fits = reinterpret_cast<uintptr_t>(tensor.const_data_ptr()) % kernels.alignment == 0 &&
                     computing_.view(tensor).is_dense();
-  return held_.emplace_back(fits ? tensor : computing_.copy(tensor)).const_data_ptr();
+  return held_.emplace_back(fits ? tensor : computing_.copy(tensor, kernels.transpose)).const_data_ptr();
 }
 
 at::Tensor Launch::finish(const at::Tensor& result) const {
   if (!backend_) return result;
   backend_->check_launches();
   if (wanted_.channels_last == computing_.channels_last) return result;
-  return wanted_.copy(result);
+  return wanted_.copy(result, backend_->kernels().transpose);
 }
 
 }  // namespace fastpool::ops

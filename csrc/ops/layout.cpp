@@ -64,10 +64,10 @@ cpu::View Layout::view(const at::Tensor& tensor) const {
   return view;
 }
 
-at::Tensor Layout::copy(const at::Tensor& tensor) const {
+at::Tensor Layout::copy(const at::Tensor& tensor, cpu::Transpose transpose) const {
   at::Tensor result = empty(tensor.sym_sizes(), tensor.options());
-  if (!tensor.is_cpu()) return result.copy_(tensor);
-  view(tensor).copy_all(result.data_ptr());
+  if (transpose == nullptr) return result.copy_(tensor);
+  view(tensor).copy_all(result.data_ptr(), transpose);
   return result;
 }
 

@@ -84,9 +84,10 @@ class Pooling : public Launch {
 
   void pool(Problem& problem) {
     const auto run = [&](const Problem& part) { backend().kernels().pool(part, backend()); };
-    if (backend().has_cpu_kernels() && cpu::gains_from_partial_copies(problem)) {
+    const cpu::Transpose transpose = backend().kernels().transpose;
+    if (transpose != nullptr && cpu::gains_from_partial_copies(problem)) {
       const cpu::View view = layout().view(source_);
-      if (!view.is_dense()) return cpu::pool_partial_copies(problem, view, run);
+      if (!view.is_dense()) return cpu::pool_partial_copies(problem, view, transpose, run);
     }
     problem.source = elements(source_);
     run(problem);

@@ -71,6 +71,18 @@ struct Unpooling {
   const int64_t* indices = nullptr;
 };
 
+// `to[column * to_pitch + row] = from[row * from_pitch + column]`
+struct Transposition {
+  size_t element_bytes = 0;
+  int64_t rows = 0;
+  int64_t columns = 0;
+  const void* from = nullptr;
+  int64_t from_pitch = 0;
+  void* to = nullptr;
+  int64_t to_pitch = 0;
+  const void* wanted_next = nullptr;  // as many bytes from here on are prefetched meanwhile
+};
+
 // One back end: an instruction set, or CUDA.
 struct Kernels {
   void (*pool)(const Problem&, Device&);
@@ -80,6 +92,8 @@ struct Kernels {
   const int64_t* (*unpool)(const Unpooling&, Device&);
   // What the addresses of all tensors must be a multiple of.
   size_t alignment;
+  // On the calling thread. Without it, torch makes the copies between layouts.
+  void (*transpose)(const Transposition&) = nullptr;
 };
 
 }  // namespace fastpool

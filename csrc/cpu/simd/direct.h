@@ -17,51 +17,45 @@ template <class Source, class Sink>
 [[gnu::noinline]] void direct_row(const Source& shared_source, const Sink& shared_sink,
                                   const SourceRows& rows, const Table& columns, const Lines lines) {
   using State = typename Sink::State;
+  using Bits = typename State::Lanes::Bits;
   static constexpr int kVectors = kBlockVectors<State>;
   constexpr int64_t kCount = kLanes<State>;
+  const auto each = [](auto function) FASTPOOL_INLINE_LAMBDA { unrolled<kVectors>(function); };
   const Source source = shared_source;
   const Sink sink = shared_sink;
-  const int64_t row_count = rows.count;
-  const int64_t tap_step = columns.step * lines.source.step;
   int64_t result_at = lines.result.at;
+  // One list of a window's taps makes one loop, however few each of its rows has.
+  std::array<int64_t, tuning::kMostDirectTaps> tap_at;
+  std::array<Bits, tuning::kMostDirectTaps> codes;
   for (const Run& run : columns.runs) {
-    const int64_t taps = row_count == 0 ? 0 : run.taps;
-    int64_t pixel_at = run.first * lines.source.step;
-    int64_t pixel_code = run.code;
-    const int64_t code_step = run.code_step;
-    for (int64_t left = run.length; left > 0; --left) {
+    int64_t taps = 0;
+    for (int64_t row = 0; row < rows.count; ++row) {
+      for (int64_t column = 0; column < run.taps; ++column, ++taps) {
+        tap_at[taps] = rows.at[row] + (run.first + column * columns.step) * lines.source.step;
+        codes[taps] = static_cast<Bits>(rows.code[row] + run.code + column * run.code_step);
+      }
+    }
+    for (int64_t result = 0; result < run.length; ++result, result_at += lines.result.step) {
+      const int64_t pixel_at = result * run.advance * lines.source.step;
       for_each_vector<kVectors * kCount>(lines.width, [&](int64_t channel) FASTPOOL_INLINE_LAMBDA {
-        const auto each = [](auto function)
-                              FASTPOOL_INLINE_LAMBDA { unrolled<kVectors>(function); };
+        const int64_t to = result_at + channel;
         if (taps == 0) [[unlikely]] {
-          return each([&](int v) FASTPOOL_INLINE_LAMBDA {
-            sink.store(result_at + channel + v * kCount, State::none(), kCount);
+          return each([&](int v) FASTPOOL_INLINE_LAMBDA { sink.store(to + v * kCount, State::none(), kCount); });
+        }
+        const int64_t from = pixel_at + channel;
+        auto states = several<kVectors>([&](int v) FASTPOOL_INLINE_LAMBDA {
+          return State::from(source.load(from + tap_at[0] + v * kCount), tap<State>(codes[0]));
+        });
+        for (int64_t t = 1; t < taps; ++t) {
+          each([&](int v) FASTPOOL_INLINE_LAMBDA {
+            states[v].take(source.load(from + tap_at[t] + v * kCount), tap<State>(codes[t]));
           });
         }
-        int64_t at = rows.at[0] + pixel_at + channel;
-        int64_t code = rows.code[0] + pixel_code;
-        auto states = several<kVectors>([&](int v) FASTPOOL_INLINE_LAMBDA {
-          return State::from(source.load(at + v * kCount), tap<State>(code));
-        });
-        for (int64_t row = 0, column = 1;; column = 0) {
-          for (; column < taps; ++column) {
-            at += tap_step;
-            code += code_step;
-            each([&](int v) FASTPOOL_INLINE_LAMBDA {
-              states[v].take(source.load(at + v * kCount), tap<State>(code));
-            });
-          }
-          if (++row == row_count) break;
-          at = rows.at[row] + pixel_at + channel - tap_step;
-          code = rows.code[row] + pixel_code - code_step;
-        }
-        each([&](int v) FASTPOOL_INLINE_LAMBDA {
-          sink.store(result_at + channel + v * kCount, states[v], kCount);
-        });
+        each([&](int v) FASTPOOL_INLINE_LAMBDA { sink.store(to + v * kCount, states[v], kCount); });
       });
-      pixel_at += run.advance * lines.source.step;
-      pixel_code += run.code_advance;
-      result_at += lines.result.step;
+      for (int64_t t = 0; State::kHasCode && run.code_advance != 0 && t < taps; ++t) {
+        codes[t] = static_cast<Bits>(codes[t] + run.code_advance);
+      }
     }
   }
 }

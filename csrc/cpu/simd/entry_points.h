@@ -14,5 +14,6 @@ void route(const Problem& problem);
 void scatter(const Problem& problem);
 void sum(const Problem& problem);
 void lp(const Problem& problem);
+void transpose_matrix(const Transposition& matrix);
 
 }  // namespace fastpool::cpu::CPU_CAPABILITY

@@ -25,13 +25,13 @@ void pool_as_it_lies(const Problem& problem) {
 void pool(const Problem& problem, Device& /*device*/) {
   if (gains_from_gathered_taps(problem)) return pool_gathered_taps(problem, pool_as_it_lies);
   if (gains_from_planes_as_channels(problem, sizeof(Vectorized<float>))) {
-    return pool_planes_as_channels(problem, pool_as_it_lies);
+    return pool_planes_as_channels(problem, transpose_matrix, pool_as_it_lies);
   }
   pool_as_it_lies(problem);
 }
 
 }  // namespace
 
-const Kernels kKernels{.pool = pool, .gather = gather, .unpool = unpool, .alignment = 1};
+const Kernels kKernels{.pool = pool, .gather = gather, .unpool = unpool, .alignment = 1, .transpose = transpose_matrix};
 
 }  // namespace fastpool::cpu::CPU_CAPABILITY

@@ -5,10 +5,9 @@
 #include <bit>
 #include <utility>
 
-#include "cpu/pick_lanes.h"
 #include "cpu/shuffle_order.h"
+#include "cpu/simd/unrolled.h"
 #include "cpu/simd/vector.h"
-#include "cpu/unrolled.h"
 #include "window/element.h"
 
 namespace fastpool::cpu::CPU_CAPABILITY {
@@ -18,16 +17,24 @@ constexpr int kVectorBytes = sizeof(Vectorized<float>);
 template <class T>
 constexpr int kLanesOf = kVectorBytes / static_cast<int>(sizeof(T));
 
-// The compiler's own vector.
+// The compiler's own vector, whose shuffles it turns into the best instructions that it has.
 template <class T>
 using Native [[gnu::vector_size(kVectorBytes)]] = T;
 
-// `pick_lanes` for any vectors, taken as lanes of `T`.
+// Lane i of the result is lane `kPick(i)` of `a` and `b` laid end to end, taken as lanes of `T`.
 template <class T, auto kPick, class Vector>
 FASTPOOL_INLINE Vector shuffle(Vector a, Vector b) {
   using Bits = std::conditional_t<sizeof(T) == sizeof(float), float, Signed<sizeof(T)>>;
-  return std::bit_cast<Vector>(
-      pick_lanes<kPick>(std::bit_cast<Native<Bits>>(a), std::bit_cast<Native<Bits>>(b)));
+  const auto x = std::bit_cast<Native<Bits>>(a);
+  const auto y = std::bit_cast<Native<Bits>>(b);
+  return [&]<int... kLane>(std::integer_sequence<int, kLane...>) FASTPOOL_INLINE_LAMBDA {
+#ifdef __clang__
+    return std::bit_cast<Vector>(__builtin_shufflevector(x, y, kPick(kLane)...));
+#else
+    return std::bit_cast<Vector>(
+        __builtin_shuffle(x, y, Native<Signed<sizeof(T)>>{kPick(kLane)...}));
+#endif
+  }(std::make_integer_sequence<int, kLanesOf<T>>{});
 }
 
 template <class T>
@@ -48,7 +55,7 @@ struct Picks {
   }
   template <int kHalf>
   static constexpr int zip(int lane) {
-    return zipped_place(lane, kHalf, kLanes);
+    return lane % 2 * kLanes + kHalf * kLanes / 2 + lane / 2;
   }
   template <int kHalf>
   static constexpr int zip_blocks(int lane) {

@@ -6,7 +6,7 @@
 
 #include "window/divider.h"
 
-namespace fastpool::cpu {
+namespace fastpool::cpu::CPU_CAPABILITY {
 
 // Calls `function(i)` for each i below `kCount`. Unlike an unrolled loop, this makes the indices
 // constant early enough for GCC to keep arrays of vectors in registers.
@@ -42,4 +42,4 @@ FASTPOOL_INLINE void prefetch(uintptr_t address) {
   });
 }
 
-}  // namespace fastpool::cpu
+}  // namespace fastpool::cpu::CPU_CAPABILITY
