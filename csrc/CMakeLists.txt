@@ -36,6 +36,16 @@ file(GLOB host_sources CONFIGURE_DEPENDS window/*.cpp cpu/*.cpp ops/*.cpp)
 add_library(fastpool SHARED ${host_sources})
 target_link_libraries(fastpool PUBLIC torch_headers c10 torch_cpu)
 target_link_options(fastpool PRIVATE -fopenmp)
+# A small call is mostly cache misses, and each call into torch would add one in the linkage table.
+target_compile_options(fastpool PRIVATE -fno-plt)
+# Parsing torch's headers is most of the time that the op layer takes to build, so it goes in two
+# parts: the primitives' kernels, and what calls those.
+set_target_properties(fastpool PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+set_source_files_properties(ops/arguments.cpp ops/autograd.cpp ops/backward_node.cpp
+  ops/catalogue.cpp ops/fallback.cpp ops/override.cpp ops/pooling.cpp ops/public_ops.cpp
+  PROPERTIES UNITY_GROUP callers)
+set_source_files_properties(ops/axes.cpp ops/launch.cpp ops/layout.cpp ops/primitives.cpp
+  PROPERTIES UNITY_GROUP primitives)
 
 # The linker keeps the first copy of an inline function that several objects hold, so the order
 # here keeps wide instructions out of code that a narrower processor runs.
@@ -84,7 +94,7 @@ endif()
 
 if(FASTPOOL_PYTHON_INCLUDE)
   add_library(_C MODULE python/entry.cpp python/module.cpp)
-  set_target_properties(_C PROPERTIES PREFIX "")
+  set_target_properties(_C PROPERTIES PREFIX "" UNITY_BUILD ON)
   target_include_directories(_C SYSTEM PRIVATE "${FASTPOOL_PYTHON_INCLUDE}")
   target_link_libraries(_C PRIVATE fastpool torch_python)
 endif()

@@ -9,6 +9,10 @@ namespace {
 
 using Shape = AxisShape<int64_t>;
 
+bool has_steady_shifts(const Shape& axis) {
+  return axis.is_regular() && (axis.stride == 1 || (axis.stride == 2 && axis.dilation == 1));
+}
+
 class Planner {
  public:
   Planner(const Problem& problem, VectorShape vectors)
@@ -109,6 +113,10 @@ class Planner {
                          axis.kernel <= tuning::kMostShiftedTaps;
       return joins || axis.output == 1 ? Method::kAcross : Method::kTurn;
     }
+    if (axis.output > 1 && has_steady_shifts(axis) && axis.kernel <= tuning::kMostShiftedTaps &&
+        axis.extent() <= tuning::kLongestShift) {
+      return Method::kAlong;
+    }
     if (forward() && !slides && axis.dilation == 1 && shortest_window(axis) >= vectors_.lanes) {
       return Method::kReduce;
     }
@@ -116,11 +124,7 @@ class Planner {
         axis.input / axis.output >= (axis.is_whole() ? 1 : 4) * int64_t{vectors_.lanes}) {
       return Method::kSpread;
     }
-    const bool shifts = axis.is_regular() && axis.output > 1 &&
-                        (axis.stride == 1 || (axis.stride == 2 && axis.dilation == 1)) &&
-                        axis.kernel <= tuning::kMostShiftedTaps &&
-                        axis.extent() <= tuning::kLongestShift;
-    return shifts ? Method::kAlong : Method::kTurn;
+    return Method::kTurn;
   }
 
   static int64_t shortest_window(const Axis<int64_t>& axis) {
@@ -256,10 +260,14 @@ Method width_method(const Problem& problem, VectorShape vectors) {
 
 bool routes_in_passes(const Problem& problem) {
   const Geometry<int64_t>& geometry = problem.geometry;
+  const bool has_channels = geometry.inner >= tuning::kFewestRoutedChannels;
+  // Rows that must be turned make the passes dear.
+  const bool is_plain = geometry.inner >= tuning::kFewestUnturnedChannels || has_steady_shifts(geometry.axes[kWidth]);
+  const int64_t sparsity = geometry.input_plane() / geometry.output_plane();
+  if (sparsity > (is_plain ? tuning::kMostRoutedSparsity : tuning::kMostTurnedSparsity)) return false;
   // An adaptive axis has steady codes for up to two readers, and is worth it only with channels.
-  const bool takes_adaptive = geometry.inner >= tuning::kFewestRoutedChannels;
   return problem.winner_format == Winners::kOffset8 && !geometry.any_axis([&](const Shape& axis) {
-    if (axis.kind == AxisKind::kAdaptive) return !takes_adaptive || axis.output > axis.input;
+    if (axis.kind == AxisKind::kAdaptive) return !has_channels || axis.output > axis.input;
     return !axis.is_regular() || axis.kernel > tuning::kMostRoutedTaps ||
            axis.may_have_empty_windows();
   });

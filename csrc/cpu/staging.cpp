@@ -86,13 +86,13 @@ bool gains_from_planes_as_channels(const Problem& problem, int vector_bytes) {
       plane_bytes_of(problem) > tuning::kMostScratchBytes / group) {
     return false;
   }
-  if (getenv("PC")) return atoi(getenv("PC"));
   const bool is_extreme = problem.reduction == Reduction::kExtreme;
   if (is_extreme && problem.direction == Direction::kBackward) {
     Problem staged = problem;
     staged.geometry.inner *= group;
     // In one plane, a scatter would wait for each sum that neighbouring windows share.
     if (!routes_in_passes(staged)) return 2 * geometry.output_plane() > geometry.input_plane();
+    if (geometry.input_plane() >= tuning::kSparseWinners * geometry.output_plane()) return false;
   }
 
   const Axis<int64_t>& width = geometry.axes[kWidth];
@@ -103,7 +103,8 @@ bool gains_from_planes_as_channels(const Problem& problem, int vector_bytes) {
   if (method == Method::kAlong || method == Method::kAcross) {
     return row_bytes < vector_bytes * (width.kernel > kMostStripTaps ? 2 : 1);
   }
-  return method == Method::kTurn;
+  return method == Method::kTurn && (problem.winner_format != Winners::kNone ||
+                                     row_bytes < tuning::kMostStagedRowVectors * vector_bytes);
 }
 
 void pool_planes_as_channels(const Problem& problem, Transpose transpose, Pool pool) {

@@ -160,11 +160,6 @@ class Padded {
   Bytes bytes_;
 };
 
-int64_t knob(const char* name, int64_t usual) {
-  const char* text = getenv(name);
-  return text ? atoi(text) : usual;
-}
-
 // How a problem is cut into bands.
 struct Bands {
   Band pitches;
@@ -322,7 +317,6 @@ bool are_passes_faster(const Problem& problem, StripWindow window, int vector_by
 }  // namespace
 
 std::optional<size_t> find_strip_window(const Problem& problem, int vector_bytes) {
-  if (knob("NOSTRIP", 0)) return std::nullopt;
   const auto element_bytes = static_cast<int64_t>(size_of(problem.dtype));
   const bool is_narrow_float = problem.dtype == Dtype::kFloat32 ||
                                problem.dtype == Dtype::kFloat16 ||

@@ -45,6 +45,11 @@ constexpr int64_t kLongestShift = 64;
 // A max backward in vectors pays for every tap; a scalar scatter only for every window.
 constexpr int64_t kMostRoutedTaps = 5;
 constexpr int64_t kFewestRoutedChannels = 32;
+// Nor does it skip the inputs that no winner names: these are the most for each output,
+constexpr int64_t kMostRoutedSparsity = 24;
+// and fewer where it would turn rows, as it does with fewer channels than this.
+constexpr int64_t kMostTurnedSparsity = 3;
+constexpr int64_t kFewestUnturnedChannels = 8;
 // Transposing a vector's worth of rows pays once this many of them are real.
 constexpr int64_t kFewestTurnedRows = 2;
 
@@ -53,6 +58,8 @@ constexpr int64_t kFewestTurnedRows = 2;
 constexpr int64_t kBranches = 16;
 // The columns of one such tree, so that its levels stay in cache.
 constexpr int64_t kTreeColumns = 1024;
+// Joining narrow rows ends with a merge for each part, which this many rows pay for.
+constexpr int64_t kFewestJoinedRows = 128;
 // Independent vectors that hide the latency of one step and share a loop's overhead. Wide vectors
 // take fewer, so that the usual 64 channels still fill a block.
 constexpr int kBlockVectors = 4;
@@ -66,8 +73,9 @@ constexpr double kTapsPerHalfLoad = 1.5;
 constexpr int64_t kMostDirectTaps = 32;
 // Below this many results, a run's own call costs more than its specialised loop saves.
 constexpr int64_t kShortRun = 12;
-// Copying a finished result beats computing it again once a run has this many elements.
+// Copying a finished result beats computing it again once a run has this many elements and copies.
 constexpr int64_t kFewestRepeated = 256;
+constexpr int64_t kFewestRepeats = 8;
 // What is copied again and again should stay in L1.
 constexpr int64_t kMostRepeatedBytes = int64_t{16} << 10;
 
@@ -84,6 +92,8 @@ constexpr int64_t fewest_band_windows(int kernel, int stride) {
 
 // What is rearranged for the kernels at one time: enough to hide a plan, and a small part of L2.
 constexpr int64_t kStagedBytes = int64_t{128} << 10;
+// Rows of more vectors than this are turned as cheaply as whole planes, unless they carry codes.
+constexpr int64_t kMostStagedRowVectors = 8;
 // A source of fewer parts than this stays in cache even if it is copied whole.
 constexpr int64_t kFewestPartialCopies = 4;
 // A transposition reads or writes this many consecutive elements before it moves to other rows.

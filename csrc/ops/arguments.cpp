@@ -59,7 +59,7 @@ PerAxis<int64_t> Call::steps(Argument argument, int64_t least) const {
   if (!has(argument)) return steps;
   const SizePerAxis given = sizes(argument, least);
   for (int64_t a = 0; a < rank_; ++a) {
-    steps[a] = given[a].guard_int(__FILE__, __LINE__);
+    steps[a] = value_of(given[a]);
     TORCH_CHECK(steps[a] <= kLargestArgument, op_, "(): ", name_of(argument), " must be at most ",
                 kLargestArgument, ", but got ", (*this)[argument]);
   }

@@ -10,10 +10,6 @@ bool is_concrete(const SymAxis& axis) {
          !axis.after.is_symbolic();
 }
 
-int64_t value_of(const c10::SymInt& number) {
-  return number.guard_int(__FILE__, __LINE__);
-}
-
 bool is_valid(const SymAxis& axis) {
   for (const int64_t argument : {axis.kernel, axis.stride, axis.dilation}) {
     if (argument < 1 || argument > kLargestArgument) return false;

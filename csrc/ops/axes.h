@@ -16,6 +16,11 @@ constexpr int64_t kLargestArgument = std::numeric_limits<int32_t>::max();
 // Of the input and output sizes on an adaptive axis.
 constexpr int64_t kLargestProduct = int64_t{1} << 62;
 
+// Guards on a symbolic number. A plain one costs no call, which small tensors would notice.
+inline int64_t value_of(const c10::SymInt& number) {
+  return number.is_heap_allocated() ? number.guard_int(__FILE__, __LINE__) : number.as_int_unchecked();
+}
+
 struct SymAxis {
   AxisKind kind = AxisKind::kRegular;
   c10::SymInt input = 1;

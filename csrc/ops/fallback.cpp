@@ -12,18 +12,18 @@ using enum Argument;
 
 std::atomic<SubclassHook> subclass_hook = nullptr;
 
-using Replacements = std::vector<std::pair<std::string_view, c10::IValue>>;
+using ChangedArguments = std::vector<std::pair<std::string_view, c10::IValue>>;
 
-// Gives each argument of aten's op the replacement, or the call's argument, of the same name.
-Pooled call_aten(const std::string& name, const Call& call, const Replacements& replacements) {
+// Gives each argument of aten's op the changed one, or the call's argument, of the same name.
+Pooled call_aten(const std::string& name, const Call& call, const ChangedArguments& changed) {
   const auto op = c10::Dispatcher::singleton().findSchemaOrThrow(("aten::" + name).c_str(), "");
   torch::jit::Stack stack;
   for (const c10::Argument& argument : op.schema().arguments()) {
     const auto replaced =
-        std::find_if(replacements.begin(), replacements.end(),
+        std::find_if(changed.begin(), changed.end(),
                      [&](const auto& pair) { return pair.first == argument.name(); });
     const c10::IValue* given =
-        replaced != replacements.end() ? &replaced->second : call.find(argument.name());
+        replaced != changed.end() ? &replaced->second : call.find(argument.name());
     c10::IValue value =
         given != nullptr ? *given : argument.default_value().value_or(c10::IValue());
     if (value.isList() && value.toListRef().size() == 1) {

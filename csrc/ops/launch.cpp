@@ -33,6 +33,8 @@ void Launch::expect(const char* name, const at::Tensor& tensor, c10::SymIntArray
               "(): ", name, " must be a strided tensor on ", source_.device(), ", but got a ",
               tensor.layout(), " one on ", tensor.device());
   const c10::SymIntArrayRef got = tensor.sym_sizes();
+  const auto plain = c10::asIntArrayRefSlowOpt(got);
+  if (plain && plain == c10::asIntArrayRefSlowOpt(sizes)) return;
   c10::SymBool same = got.size() == sizes.size();
   for (size_t d = 0; d < std::min(got.size(), sizes.size()); ++d) {
     same = same.sym_and(got[d].sym_eq(sizes[d]));
@@ -46,7 +48,7 @@ at::Tensor Launch::empty_result(at::ScalarType type) const {
 
 bool Launch::has_work() const {
   return !source_.is_meta() && std::none_of(result_sizes_.begin(), result_sizes_.end(),
-                                            [](const c10::SymInt& size) { return size == 0; });
+                                            [](const c10::SymInt& size) { return value_of(size) == 0; });
 }
 
 Backend& Launch::backend() {

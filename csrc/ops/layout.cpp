@@ -1,5 +1,6 @@
 #include "ops/layout.h"
 
+#include <ATen/EmptyTensor.h>
 #include <ATen/ops/empty_strided.h>
 #include <c10/util/safe_numerics.h>
 
@@ -32,6 +33,28 @@ bool are_channels_last(c10::ArrayRef<Size> all_sizes, c10::ArrayRef<Size> all_st
                    : c10::is_channels_last_strides_2d<Size>(sizes, strides);
 }
 
+int64_t next_pitch(int64_t pitch, int64_t size, c10::IntArrayRef sizes) {
+  int64_t product = 0;
+  TORCH_CHECK(!c10::mul_overflows(pitch, std::max<int64_t>(size, 1), &product),
+              "fastpool: a result of shape ", sizes, " has too many elements");
+  return product;
+}
+
+c10::SymInt next_pitch(const c10::SymInt& pitch, const c10::SymInt& size, c10::SymIntArrayRef /*sizes*/) {
+  return pitch * size.max(1);
+}
+
+template <class Size>
+c10::SmallVector<Size, 5> strides_for(const Layout& layout, c10::ArrayRef<Size> sizes) {
+  c10::SmallVector<Size, 5> strides(sizes.size());
+  Size pitch = 1;
+  for_each_dim(layout, static_cast<int64_t>(sizes.size()), [&](int64_t dim) {
+    strides[dim] = pitch;
+    pitch = next_pitch(pitch, sizes[dim], sizes);
+  });
+  return strides;
+}
+
 }  // namespace
 
 bool is_channels_last(const at::Tensor& tensor, int64_t rank) {
@@ -39,22 +62,17 @@ bool is_channels_last(const at::Tensor& tensor, int64_t rank) {
   if (tensor.unsafeGetTensorImpl()->has_symbolic_sizes_strides()) {
     return are_channels_last(tensor.sym_sizes(), tensor.sym_strides(), rank);
   }
+  if (tensor.strides().back() == 1 && tensor.strides()[tensor.dim() - rank - 1] > 1) return false;
   return are_channels_last(tensor.sizes(), tensor.strides(), rank);
 }
 
 at::Tensor Layout::empty(c10::SymIntArrayRef sizes, const at::TensorOptions& options) const {
-  c10::SymDimVector strides(sizes.size());
-  c10::SymInt pitch = 1;
-  for_each_dim(*this, static_cast<int64_t>(sizes.size()), [&](int64_t dim) {
-    strides[dim] = pitch;
-    const c10::SymInt size = sizes[dim].max(1);
-    int64_t product = 0;
-    TORCH_CHECK(pitch.is_symbolic() || size.is_symbolic() ||
-                    !c10::mul_overflows(pitch.expect_int(), size.expect_int(), &product),
-                "fastpool: a result of shape ", sizes, " has too many elements");
-    pitch *= size;
-  });
-  return at::empty_strided_symint(sizes, strides, options);
+  const auto plain = c10::asIntArrayRefSlowOpt(sizes);
+  if (!plain) return at::empty_strided_symint(sizes, strides_for(*this, sizes), options);
+  const auto strides = strides_for(*this, *plain);
+  // The dispatcher would take longer than a small tensor takes to pool.
+  if (options.device().is_cpu()) return at::detail::empty_strided_cpu(*plain, strides, options);
+  return at::empty_strided(*plain, strides, options);
 }
 
 cpu::View Layout::view(const at::Tensor& tensor) const {

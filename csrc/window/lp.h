@@ -18,23 +18,24 @@ class Exponent {
   explicit Exponent(double exponent)
       : exponent_(static_cast<Scalar>(exponent)),
         halves_(std::abs(exponent) <= kLargestPlain && std::floor(2 * exponent) == 2 * exponent
-                    ? static_cast<int>(2 * std::abs(exponent))
-                    : -1) {}
+                    ? static_cast<int>(2 * exponent) : kNotPlain) {}
 
   FASTPOOL_INLINE Value raise(Value base) const {
-    if (exponent_ == 2) return base * base;
-    if (exponent_ == 1) return base;
-    if (exponent_ == Scalar{0.5}) return L::sqrt(base);
-    if (halves_ < 0) return L::pow(base, L::splat(exponent_));
-    Value result = halves_ % 2 == 1 ? L::sqrt(base) : L::splat(1);
-    for (int left = halves_; left > 1; left -= 2) result = result * base;
-    return exponent_ < 0 ? L::splat(1) / result : result;
+    if (halves_ == 4) return base * base;
+    if (halves_ == 2) return base;
+    if (halves_ == 1) return L::sqrt(base);
+    if (halves_ == 6) return base * base * base;
+    if (halves_ == kNotPlain) return L::pow(base, L::splat(exponent_));
+    Value result = halves_ % 2 != 0 ? L::sqrt(base) : L::splat(1);
+    for (int left = halves_ < 0 ? -halves_ : halves_; left > 1; left -= 2) result = result * base;
+    return halves_ < 0 ? L::splat(1) / result : result;
   }
 
  private:
   static constexpr double kLargestPlain = 4;  // each multiplication adds a rounding
+  static constexpr int kNotPlain = std::numeric_limits<int>::max();
   Scalar exponent_;
-  int halves_;
+  int halves_;  // twice the exponent
 };
 
 // `count` is the window's `Counted::kPaddedTapsUnlessEmpty`.

@@ -178,21 +178,52 @@ void fold_tree(Source source, Sink sink, Rows rows, int64_t result_at, int64_t w
   fold_few_rows(levels, sink, {.at = level_at, .count = branches, .step = pitch}, result_at, width);
 }
 
-template <class Source, class Sink>
-[[gnu::noinline]] void fold_many_rows(Source source, Sink sink, Rows rows, int64_t result_at,
-                                      int64_t width, Buffer<typename Sink::State>& buffer) {
+template <class State>
+int64_t room_for_levels(int64_t rows, int64_t width) {
   int64_t room = 0;
-  for (int64_t left = rows.count; left > tuning::kBranches;) {
-    left = ceil_div(left, tuning::kBranches);
-    room +=
-        tuning::kBranches * (std::min(width, tuning::kTreeColumns) + kLanes<typename Sink::State>);
+  for (; rows > tuning::kBranches; rows = ceil_div(rows, tuning::kBranches)) {
+    room += tuning::kBranches * (width + kLanes<State>);
   }
-  const auto levels = buffer.with_room(room);
+  return room;
+}
+
+// Narrow rows that touch would leave lanes empty, so several at a time are folded as one wide row.
+template <class Source, class Sink, class State = typename Sink::State>
+[[gnu::noinline]] void fold_narrow_rows(Source source, Sink sink, Rows rows, int64_t result_at,
+                                        int64_t width, Buffer<State>& buffer) {
+  constexpr int64_t kJoined = std::max<int64_t>(tuning::kBranches, kLanes<State>);
+  Rows wide = rows;
+  wide.count /= kJoined;
+  wide.step *= kJoined;
+  wide.code_step *= kJoined;
+  const int64_t parts_at = room_for_levels<State>(wide.count, wide.step);
+  const auto scratch = buffer.with_room(parts_at + wide.step);
+  fold_tree(source, scratch, wide, parts_at, wide.step, scratch);
+  for_each_vector<kLanes<State>>(width, [&](int64_t column) {
+    State state = State::none();
+    for (int64_t row = wide.count * kJoined; row < rows.count; ++row) {
+      state.merge(State::from(source.load(rows.at + row * width + column), row_tap<Sink>(rows, row)));
+    }
+    for (int64_t part = 0; part < kJoined; ++part) {
+      state.merge(State::from(scratch.load(parts_at + part * width + column), tap<State>(part * rows.code_step)));
+    }
+    sink.store(result_at + column, state, width);
+  });
+}
+
+template <class Source, class Sink, class State = typename Sink::State>
+[[gnu::noinline]] void fold_many_rows(Source source, Sink sink, Rows rows, int64_t result_at,
+                                      int64_t width, Buffer<State>& buffer) {
+  if (rows.step == width && width < kBlockVectors<State> * kLanes<State> &&
+      rows.count >= tuning::kFewestJoinedRows) {
+    return fold_narrow_rows(source, sink, rows, result_at, width, buffer);
+  }
   const int64_t columns = std::min(width, tuning::kTreeColumns);
+  const auto levels = buffer.with_room(room_for_levels<State>(rows.count, columns));
   for (int64_t done = 0; done < width; done += columns) {
     // The last strip steps back, but only as far as a whole vector needs.
     const int64_t strip = std::max(std::min(columns, width - done),
-                                   std::min<int64_t>(width, kLanes<typename Sink::State>));
+                                   std::min<int64_t>(width, kLanes<State>));
     const int64_t column = std::min(done, width - strip);
     Rows part = rows;
     part.at += column;
@@ -278,7 +309,7 @@ template <class Source, class Sink>
           .code_range = table.code_range};
       // At stride 1, the rows of a whole run are one long row.
       const bool joins = rows_touch && run.advance == 1 && run.code_advance == 0 && !run.fans;
-      const bool repeats = !State::kHasCode && run.advance == 0 && !run.fans &&
+      const bool repeats = !State::kHasCode && run.advance == 0 && !run.fans && run.length >= tuning::kFewestRepeats &&
                            run.length * lines.width >= tuning::kFewestRepeated;
       const Results results{.at = result_at,
                             .width = joins ? run.length * lines.width : lines.width,

@@ -6,6 +6,14 @@
 
 namespace fastpool::cpu::CPU_CAPABILITY {
 
+// Calls `function(at, count)` for vectors that cover a row. Where they are whole, the compiler knows
+// it, and drops the checks that an overhang needs.
+template <int kCount, class Function>
+FASTPOOL_INLINE void cover_row(int64_t width, Function function) {
+  for (int64_t at = 0; at < width - kCount; at += kCount) function(at, kCount);
+  function(std::max<int64_t>(width - kCount, 0), width);
+}
+
 // Calls `map(source_at, result_at, count)` for vectors that cover two boxes of one size, in order.
 template <int kCount, class Map>
 [[gnu::noinline]] void map_elements(const Box& source, const Box& result, const Map map) {
@@ -13,8 +21,8 @@ template <int kCount, class Map>
     for (int64_t line = 0; line < lines.count; ++line) {
       const int64_t source_at = lines.source.at + line * lines.source.pitch;
       const int64_t result_at = lines.result.at + line * lines.result.pitch;
-      for_each_vector<kCount>(lines.width, [&](int64_t column) FASTPOOL_INLINE_LAMBDA {
-        map(source_at + column, result_at + column, lines.width);
+      cover_row<kCount>(lines.width, [&](int64_t column, int64_t count) FASTPOOL_INLINE_LAMBDA {
+        map(source_at + column, result_at + column, count);
       });
     }
   });

@@ -62,15 +62,15 @@ class SumJob : public PlainJob<TensorSource<PlainCodec<Sum, T>>, TensorSink<Quot
   void open(const TileCursor& tile, const Box& box, Scratch<State> scratch) const {
     if (!opens()) return Base::open(tile, box, scratch);
     divide(tile, tile.source(), box, scratch,
-           [source = this->source](int64_t at)
-               FASTPOOL_INLINE_LAMBDA { return source.load_within(at); });
+           [source = this->source](int64_t at, int64_t count)
+               FASTPOOL_INLINE_LAMBDA { return source.load_within(at, count); });
   }
 
   template <class Sink>
   void close(const TileCursor& tile, const Box& box, Scratch<State> scratch, Sink sink) const {
     if (!divides_last()) return Base::close(tile, box, scratch, sink);
     divide(tile, box, tile.result(), sink,
-           [scratch](int64_t at) FASTPOOL_INLINE_LAMBDA { return scratch.load(at); });
+           [scratch](int64_t at, int64_t /*count*/) FASTPOOL_INLINE_LAMBDA { return scratch.load(at); });
   }
 
  private:
@@ -81,7 +81,7 @@ class SumJob : public PlainJob<TensorSource<PlainCodec<Sum, T>>, TensorSink<Quot
     map_windows<L>(divisor_, tile, from, to,
                    [=](int64_t source_at, int64_t result_at, int64_t count, auto divisor)
                        FASTPOOL_INLINE_LAMBDA {
-                         const auto sum = load(source_at).value;
+                         const auto sum = load(source_at, count).value;
                          sink.store(result_at, {QuotientCodec<T>::quotient(sum, divisor)}, count);
                        });
   }
@@ -117,8 +117,8 @@ class LpJob : public PlainJob<TensorSource<PlainCodec<Sum, T>>, TensorSink<Plain
       map_windows<L>(problem_.divisor, tile, tile.source(), box,
                      [=](int64_t from, int64_t to, int64_t count, auto taps)
                          FASTPOOL_INLINE_LAMBDA {
-                           const auto gradient = source.load_within(from).value;
-                           scratch.store(to, {lp.window_slope(gradient, norms(from), taps)}, count);
+                           const auto gradient = source.load_within(from, count).value;
+                           scratch.store(to, {lp.window_slope(gradient, norms(from, count), taps)}, count);
                          });
     }
   }
@@ -136,15 +136,15 @@ class LpJob : public PlainJob<TensorSource<PlainCodec<Sum, T>>, TensorSink<Plain
       const auto inputs = saved(problem_.input, problem_.geometry.result_count(kTo));
       map_elements<L::kCount>(
           box, tile.result(), [=](int64_t from, int64_t to, int64_t count) FASTPOOL_INLINE_LAMBDA {
-            sink.store(to, {lp.input_gradient(scratch.load(from).value, inputs(to))}, count);
+            sink.store(to, {lp.input_gradient(scratch.load(from).value, inputs(to, count))}, count);
           });
     }
   }
 
  private:
   static auto saved(const void* tensor, int64_t size) {
-    return [=](int64_t at) FASTPOOL_INLINE_LAMBDA {
-      return load_within<Wide<T>>(static_cast<const T*>(tensor), size, at);
+    return [=](int64_t at, int64_t count) FASTPOOL_INLINE_LAMBDA {
+      return load_within<Wide<T>>(static_cast<const T*>(tensor), size, at, count);
     };
   }
 

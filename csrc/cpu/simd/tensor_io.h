@@ -24,9 +24,9 @@ class TensorSource {
                         FASTPOOL_INLINE_LAMBDA { return load_as<S>(tensor + at); });
   }
 
-  FASTPOOL_INLINE State load_within(int64_t at) const {
+  FASTPOOL_INLINE State load_within(int64_t at, int64_t count) const {
     return assemble([&]<class S>(const auto* tensor) FASTPOOL_INLINE_LAMBDA {
-      return CPU_CAPABILITY::load_within<S>(tensor, size_, at);
+      return CPU_CAPABILITY::load_within<S>(tensor, size_, at, count);
     });
   }
 
