@@ -41,11 +41,12 @@ def _prepare(row: Row, device: str) -> tuple[Inputs, int]:
 
 
 def _copy(moved: int, row: Row, device: str) -> Step:
-    # Training is two copies, as it is two kernels. Each reads half its bytes and writes half.
+    # Training is two copies, as it is two kernels with tensors of their own. Each reads half its
+    # bytes and writes half.
     copies = 1 if row.mode == "infer" else 2
-    source = torch.ones(max(moved // copies // 8, 1), device=device)
-    target = torch.empty_like(source)
-    return lambda: [target.copy_(source) for _ in range(copies)]
+    pairs = torch.ones(copies, 2, max(moved // copies // 8, 1), device=device)
+    moves = [functools.partial(target.copy_, source) for source, target in pairs]
+    return lambda: [move() for move in moves]
 
 
 def _expected(row: Row, inputs: Inputs) -> Tensor:

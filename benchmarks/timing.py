@@ -25,6 +25,8 @@ def keep_freed_memory() -> None:
     trim_threshold, mmap_max = -1, -4
     ctypes.CDLL(None).mallopt(trim_threshold, 2**31 - 1)
     ctypes.CDLL(None).mallopt(mmap_max, 0)
+    # Aligned blocks wander through the heap, so it is grown and touched now.
+    torch.ones(1 << 30, dtype=torch.uint8)
 
 
 def describe_machine(device: str) -> dict[str, Any]:

@@ -9,7 +9,8 @@ import torch
 
 FLOATS = [torch.float32, torch.float32, torch.bfloat16, torch.float16, torch.float64]
 INTEGERS = [torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
-LAYOUTS = ["first", "first", "last", "last", "permuted", "sliced", "unaligned", "unaligned last"]
+LAYOUTS = ["first", "last"] * 3 + ["permuted", "sliced"]
+LAYOUTS += ["unaligned", "unaligned last", "cropped", "cropped last"]
 FAMILIES = {
     "max_pool": 6,
     "min_pool": 2,
@@ -64,6 +65,11 @@ def _regular_arguments(rng, sizes, family):
     axes = [_regular_axis(rng, size) for size in sizes]
     if len(sizes) > 1 and rng.random() < 0.5:
         axes[-2] = axes[-1] = _regular_axis(rng, min(sizes[-2:]))
+        if (
+            rng.random() < 0.3 and min(sizes[-2:]) > 2
+        ):  # the usual windows have kernels of their own
+            k, s = rng.choice([(2, 2), (3, 2), (3, 1)])
+            axes[-2:] = [(k, s, 1, rng.randrange(k - 1)) for _ in range(2)]
     kernel, stride, dilation, padding = zip(*axes, strict=True)
     arguments = {"kernel_size": kernel, "stride": stride, "padding": padding}
     arguments["ceil_mode"] = rng.random() < 0.3
@@ -170,6 +176,9 @@ def lay_out(tensor, layout, rng):
         dims = [0, *dims[2:], 1]
     elif layout == "permuted":
         dims = rng.permutation(dims).tolist()
+    if layout.startswith("cropped"):
+        larger = lay_out(tensor.new_empty([size + 1 for size in tensor.shape]), layout[8:], rng)
+        return larger[tuple(slice(1, None) for _ in dims)].copy_(tensor)
     skipped = int(layout.startswith("unaligned"))
     memory = tensor.new_empty(tensor.numel() + skipped)[skipped:]
     dense = memory.view([tensor.shape[dim] for dim in dims])

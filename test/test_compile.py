@@ -53,8 +53,62 @@ def test_inductor(dynamic, device):
     assert counter.frame_count == 1
 
 
-@pytest.mark.parametrize("channels_last", [False, True])
-def test_inductor_inference_keeps_the_contract(channels_last, device):
+@pytest.fixture
+def _small_windows_fuse(monkeypatch, device):
+    """As on a GPU. The cache cannot tell that this has changed."""
+    monkeypatch.setattr("fastpool._inductor._FUSES_WINDOWS_ON", {device})
+    with torch._functorch.config.patch(enable_autograd_cache=False):
+        yield
+
+
+def awkward_images(size, device, layout):
+    """With ties, NaNs that share a window, and a plane of nothing but the lowest value."""
+    x = torch.randn(2, 16, size, size, device=device).round()
+    x[0, 0, 2, 2:4], x[0, 1] = float("nan"), -float("inf")
+    return x.contiguous(memory_format=layout)
+
+
+@pytest.mark.usefixtures("_small_windows_fuse")
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_inductor_takes_small_windows_and_keeps_the_contract(dynamic, device):
+    def pools(x):
+        return (
+            F.max_pool2d(x, 3, 2, 1, ceil_mode=True),
+            F.max_pool2d(x, (1, 2), 3),
+            F.min_pool2d(x, 2, 1, padding="same"),
+            F.avg_pool2d(x, 3, 1, 1),
+            F.sum_pool2d(x.bfloat16(), (3, 2), 2, ((2, 0), (0, 1))),
+            F.avg_pool2d(torch.ones_like(x), 3) == 1,
+        )
+
+    compiled = torch.compile(pools, fullgraph=True, dynamic=dynamic)
+    for size in (8, 11) if dynamic else (8,):
+        x = awkward_images(size, device, torch.channels_last)
+        assert_close(compiled(x), pools(x), equal_nan=True, check_stride=True)
+    # With unknown sizes, a window might be partial, and its average then stays with our kernel.
+    assert dynamic or not uses_fastpool(lambda: compiled(x))
+
+
+@pytest.mark.usefixtures("_small_windows_fuse")
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_inductor_trains_through_windows_that_tile_the_input(layout, device):
+    def pools(inputs):
+        first, second, third = inputs
+        return F.max_pool2d(first, 2), F.min_pool2d(second, (2, 4)), F.avg_pool2d(third, 2)
+
+    def step(function):
+        outputs = function(inputs)
+        torch.manual_seed(0)
+        return outputs, torch.autograd.grad(outputs, inputs, [*map(torch.rand_like, outputs)])
+
+    inputs = [awkward_images(8, device, layout).requires_grad_() for _ in range(3)]
+    compiled = torch.compile(pools, fullgraph=True)
+    assert_close(step(compiled), step(pools), equal_nan=True, check_stride=True)
+    assert not uses_fastpool(lambda: step(compiled))
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+def test_inductor_inference_keeps_the_contract(layout, device):
     def pools(x):
         return (
             F.max_pool2d(x, 3, 2, 1),
@@ -65,9 +119,7 @@ def test_inductor_inference_keeps_the_contract(channels_last, device):
             F.avg_pool2d(torch.ones_like(x), (7, 7)) == 1,
         )
 
-    x = torch.randn(2, 16, 8, 8, device=device)
-    x[0, 0, 3, 3], x[0, 1] = float("nan"), -float("inf")
-    x = x.contiguous(memory_format=torch.channels_last) if channels_last else x
+    x = awkward_images(8, device, layout)
     assert_close(
         torch.compile(pools, fullgraph=True)(x), pools(x), equal_nan=True, check_stride=True
     )

@@ -1,7 +1,11 @@
 """Random calls against the reference, on every back end. `--cases` and `--seed` choose how many."""
 
-import pytest
+import math
 
+import pytest
+import torch
+
+import fastpool.functional as F
 from cases import make_case
 from checking import check_case
 
@@ -17,3 +21,17 @@ def test_random_calls_match_the_reference(backend, share, pytestconfig):
             check_case(case, backend)
         except (AssertionError, RuntimeError) as error:
             raise AssertionError(case) from error
+
+
+@pytest.mark.parametrize("power", [3, 1.7, 0.3, -2.6, 7.9, 11])
+def test_lp_powers_hold_over_the_whole_range_of_floats(power, backend):
+    largest = min(120 / abs(power), 120)
+    exponents = torch.linspace(-largest, largest, 20_001, dtype=torch.float64)
+    specials = torch.tensor([0, -0.0, 1e-45, -1, math.inf, math.nan], dtype=torch.float64)
+    x = torch.cat([2**exponents, specials]).float().view(1, -1)
+    # The exponents themselves are rounded to float32.
+    exponent, root = (torch.tensor(each).item() for each in (float(power), 1 / power))
+    expected = (x.double() ** exponent).float().double() ** root
+    got = F.lp_pool1d(x.to(backend), power, 1).cpu()
+    tolerance = (3 + 3 / abs(power)) * torch.finfo(torch.float32).eps
+    torch.testing.assert_close(got, expected.float(), rtol=tolerance, atol=1e-44, equal_nan=True)

@@ -16,6 +16,10 @@ from examples import EXAMPLES, with_gradient
 # Large enough for many tiles, and covering each algorithm that sums.
 CALLS = [
     ((2, 24, 130, 140), lambda x: F.avg_pool2d(x, 3, 2, 1, count_include_pad=False)),
+    ((3, 50, 13, 14), lambda x: F.adaptive_avg_pool2d(x, (5, 4))),
+    ((4, 30, 37, 5), lambda x: F.max_pool2d(x, 3, 2, 1)),
+    ((2, 40, 50, 60), lambda x: F.lp_pool2d(x.abs(), 3, 3, 2)),
+    ((2, 40, 90, 80), lambda x: F.avg_pool2d(x[..., 1:, 2:], 4, 3)),
     ((1, 3, 400, 410), lambda x: F.avg_pool2d(x, 31, 1, 15)),
     ((1, 200, 40, 40), lambda x: F.avg_pool2d(x, 9, 1)),
     ((1, 1, 900, 1000), lambda x: F.adaptive_avg_pool2d(x, 1)),

@@ -38,7 +38,8 @@ void copy_rows(const Bits* from, Dimension rows, Dimension columns, Bits* to) {
 
 void View::add(Dimension dimension) {
   if (dimension.size == 1) return;
-  if (!dimensions_.empty() && dimension.stride == dimensions_.back().stride * dimensions_.back().size) {
+  if (!dimensions_.empty() &&
+      dimension.stride == dimensions_.back().stride * dimensions_.back().size) {
     dimensions_.back().size *= dimension.size;
   } else {
     dimensions_.push_back(dimension);
@@ -76,7 +77,13 @@ void View::copy(Span<int64_t> elements, void* to, Transpose transpose) const {
               : std::min(all_rows.size - first / columns % all_rows.size, left / columns);
       Bits* const target = static_cast<Bits*>(to) + done;
       if (all_columns.stride > 1 && all_rows.stride == 1) {
-        transpose({.element_bytes = sizeof(Bits), .rows = columns, .columns = rows, .from = from, .from_pitch = all_columns.stride, .to = target, .to_pitch = columns});
+        transpose({.element_bytes = sizeof(Bits),
+                   .rows = columns,
+                   .columns = rows,
+                   .from = from,
+                   .from_pitch = all_columns.stride,
+                   .to = target,
+                   .to_pitch = columns});
       } else {
         copy_rows(from, {rows, all_rows.stride}, {columns, all_columns.stride}, target);
       }

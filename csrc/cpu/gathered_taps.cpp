@@ -40,7 +40,8 @@ class Gatherer {
 
     Problem part = problem_;
     AxisShape<int64_t> all_taps{.input = taps, .kernel = taps, .stride = taps};
-    part.geometry = {.inner = count, .axes = {Axis<int64_t>(), Axis<int64_t>(), Axis<int64_t>(all_taps)}};
+    part.geometry = {.inner = count,
+                     .axes = {Axis<int64_t>(), Axis<int64_t>(), Axis<int64_t>(all_taps)}};
     part.source = gather(count, element_bytes);
     part.result = static_cast<uint8_t*>(problem_.result) + window_ * element_bytes;
     if (problem_.winner_format == Winners::kOffset8) {
@@ -102,7 +103,8 @@ class Gatherer {
       for (int64_t i = 0; i < count; ++plane) {
         const int64_t first = plane * geometry_.input_plane();
         const int64_t end = std::min((plane + 1) * geometry_.output_plane() - window_, count);
-        for (; i < end; ++i) indices[i] = static_cast<Winner>(origins_[i] - first + distances_[offsets[i]]);
+        for (; i < end; ++i)
+          indices[i] = static_cast<Winner>(origins_[i] - first + distances_[offsets[i]]);
       }
     });
   }
@@ -130,7 +132,8 @@ bool gains_from_gathered_taps(const Problem& problem) {
   }
   const double taps = taps_of(geometry);
   return taps <= kMostOffsetTaps &&
-         (taps - tuning::kMostGatheredTaps) * static_cast<double>(geometry.output_plane()) <= tuning::kTapsPerTable;
+         (taps - tuning::kMostGatheredTaps) * static_cast<double>(geometry.output_plane()) <=
+             tuning::kTapsPerTable;
 }
 
 void pool_gathered_taps(const Problem& problem, Pool pool) {
@@ -141,7 +144,8 @@ void pool_gathered_taps(const Problem& problem, Pool pool) {
   at::parallel_for(0, geometry.outer * geometry.output_plane() / columns,
                    ceil_div(tuning::kThreadElements, row_taps), [&](int64_t begin, int64_t end) {
                      Gatherer gatherer(problem, begin);
-                     for (; begin < end; begin += rows) gatherer.run(std::min(rows, end - begin), pool);
+                     for (; begin < end; begin += rows)
+                       gatherer.run(std::min(rows, end - begin), pool);
                    });
 }
 

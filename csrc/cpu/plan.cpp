@@ -262,9 +262,11 @@ bool routes_in_passes(const Problem& problem) {
   const Geometry<int64_t>& geometry = problem.geometry;
   const bool has_channels = geometry.inner >= tuning::kFewestRoutedChannels;
   // Rows that must be turned make the passes dear.
-  const bool is_plain = geometry.inner >= tuning::kFewestUnturnedChannels || has_steady_shifts(geometry.axes[kWidth]);
+  const bool is_plain =
+      geometry.inner >= tuning::kFewestUnturnedChannels || has_steady_shifts(geometry.axes[kWidth]);
   const int64_t sparsity = geometry.input_plane() / geometry.output_plane();
-  if (sparsity > (is_plain ? tuning::kMostRoutedSparsity : tuning::kMostTurnedSparsity)) return false;
+  if (sparsity > (is_plain ? tuning::kMostRoutedSparsity : tuning::kMostTurnedSparsity))
+    return false;
   // An adaptive axis has steady codes for up to two readers, and is worth it only with channels.
   return problem.winner_format == Winners::kOffset8 && !geometry.any_axis([&](const Shape& axis) {
     if (axis.kind == AxisKind::kAdaptive) return !has_channels || axis.output > axis.input;

@@ -27,7 +27,8 @@ struct Operand {
   }
 };
 
-using Operands = c10::SmallVector<Operand, 4>;
+constexpr size_t kMostOperands = 4;
+using Operands = c10::SmallVector<Operand, kMostOperands>;
 
 // The source comes first.
 Operands operands_of(Problem& problem) {
@@ -36,14 +37,16 @@ Operands operands_of(Problem& problem) {
   const int64_t inputs = geometry.input_plane() * geometry.inner;
   const int64_t outputs = geometry.output_plane() * geometry.inner;
   const bool forward = problem.direction == Direction::kForward;
-  Operands operands{{&problem.source, bytes, forward ? inputs : outputs, false},
-                    {const_cast<const void**>(&problem.result), bytes, forward ? outputs : inputs, true}};
+  Operands operands{
+      {&problem.source, bytes, forward ? inputs : outputs, false},
+      {const_cast<const void**>(&problem.result), bytes, forward ? outputs : inputs, true}};
   if (problem.winners != nullptr) {
     operands.push_back({const_cast<const void**>(&problem.winners),
                         static_cast<int64_t>(size_of(problem.winner_format)), outputs, forward});
   }
   if (problem.input != nullptr) {
-    operands.append({{&problem.input, bytes, inputs, false}, {&problem.output, bytes, outputs, false}});
+    operands.append(
+        {{&problem.input, bytes, inputs, false}, {&problem.output, bytes, outputs, false}});
   }
   return operands;
 }
@@ -54,18 +57,24 @@ int64_t plane_bytes_of(const Problem& problem) {
          static_cast<int64_t>(size_of(problem.dtype));
 }
 
-// Calls `work(part, whole, planes)` for each run of `count` planes, with the operands of a copy of
-// the problem, which is the thread's to change, and those of the problem itself.
+// One thread's copy of a problem, to be pointed at some of its planes or at stand-ins for them.
+struct Part {
+  explicit Part(const Problem& whole) : problem(whole), operands(operands_of(problem)) {}
+
+  Problem problem;
+  Operands operands;
+  std::array<Bytes, kMostOperands> buffers;
+};
+
+// Calls `work(part, operands, planes)` for each run of `count` planes.
 template <class Work>
 void for_each_part(Problem problem, int64_t count, Work work) {
   const Operands whole = operands_of(problem);
   const int64_t outer = problem.geometry.outer;
   at::parallel_for(0, ceil_div(outer, count), 1, [&](int64_t begin, int64_t end) {
-    Problem part = problem;
-    const Operands operands = operands_of(part);
-    std::array<Bytes, 4> buffers;
+    Part part(problem);
     for (int64_t first = begin * count; first < std::min(end * count, outer); first += count) {
-      work(part, operands, whole, Span<int64_t>{first, std::min(count, outer - first)}, buffers);
+      work(part, whole, Span<int64_t>{first, std::min(count, outer - first)});
     }
   });
 }
@@ -73,6 +82,23 @@ void for_each_part(Problem problem, int64_t count, Work work) {
 // How many planes become the channels of one.
 int64_t planes_in_group(const Problem& problem) {
   return tuning::kMostBlockBytes / static_cast<int64_t>(size_of(problem.dtype));
+}
+
+// Fills a stand-in, in which each group of planes is interleaved, or empties one that was written.
+void turn_planes(const Operand& tensor, const Operand& stand_in, Span<int64_t> planes,
+                 int64_t group, Transpose transpose) {
+  const auto bytes = static_cast<size_t>(tensor.element_bytes);
+  for (int64_t done = 0; done < planes.count; done += group) {
+    const int64_t count = std::min(group, planes.count - done);
+    uint8_t* const apart = tensor.at_plane(planes.first + done);
+    uint8_t* const together = stand_in.at_plane(done);
+    const uint8_t* const next = apart + count * tensor.plane_bytes();
+    if (tensor.is_written) {
+      transpose({bytes, tensor.plane, count, together, group, apart, tensor.plane, next});
+    } else {
+      transpose({bytes, count, tensor.plane, apart, tensor.plane, together, group, next});
+    }
+  }
 }
 
 }  // namespace
@@ -109,37 +135,25 @@ bool gains_from_planes_as_channels(const Problem& problem, int vector_bytes) {
 
 void pool_planes_as_channels(const Problem& problem, Transpose transpose, Pool pool) {
   const int64_t group = planes_in_group(problem);
-  const int64_t groups = std::max<int64_t>(tuning::kStagedBytes / (plane_bytes_of(problem) * group), 1);
-  for_each_part(problem, groups * group, [&](Problem& part, const Operands& staged, const Operands& whole, Span<int64_t> planes, auto& buffers) {
-    part.geometry.outer = ceil_div(planes.count, group);
-    part.geometry.inner = problem.geometry.inner * group;
+  const int64_t groups =
+      std::max<int64_t>(tuning::kStagedBytes / (plane_bytes_of(problem) * group), 1);
+  const auto work = [&](Part& part, const Operands& whole, Span<int64_t> planes) {
+    Geometry<int64_t>& geometry = part.problem.geometry;
+    geometry.outer = ceil_div(planes.count, group);
+    geometry.inner = problem.geometry.inner * group;
     for (size_t i = 0; i < whole.size(); ++i) {
-      const int64_t bytes = part.geometry.outer * group * whole[i].plane_bytes();
-      uint8_t* const buffer = buffers[i].with_room(bytes);
+      const int64_t bytes = geometry.outer * group * whole[i].plane_bytes();
+      uint8_t* const buffer = part.buffers[i].with_room(bytes);
       if (planes.count % group != 0) std::memset(buffer, 0, bytes);
-      *staged[i].address = buffer;
+      *part.operands[i].address = buffer;
+      if (!whole[i].is_written) turn_planes(whole[i], part.operands[i], planes, group, transpose);
     }
-    const auto turn = [&](bool is_written) {
-      for (size_t i = 0; i < whole.size(); ++i) {
-        const Operand& tensor = whole[i];
-        for (int64_t done = 0; tensor.is_written == is_written && done < planes.count; done += group) {
-          const int64_t count = std::min(group, planes.count - done);
-          uint8_t* const own = tensor.at_plane(planes.first + done);
-          const uint8_t* const next = own + count * tensor.plane_bytes();
-          uint8_t* const stand_in = staged[i].at_plane(done);
-          const auto bytes = static_cast<size_t>(tensor.element_bytes);
-          if (is_written) {
-            transpose({bytes, tensor.plane, count, stand_in, group, own, tensor.plane, next});
-          } else {
-            transpose({bytes, count, tensor.plane, own, tensor.plane, stand_in, group, next});
-          }
-        }
-      }
-    };
-    turn(/*is_written=*/false);
-    pool(part);
-    turn(/*is_written=*/true);
-  });
+    pool(part.problem);
+    for (size_t i = 0; i < whole.size(); ++i) {
+      if (whole[i].is_written) turn_planes(whole[i], part.operands[i], planes, group, transpose);
+    }
+  };
+  for_each_part(problem, groups * group, work);
 }
 
 bool gains_from_partial_copies(const Problem& problem) {
@@ -148,19 +162,22 @@ bool gains_from_partial_copies(const Problem& problem) {
          bytes * problem.geometry.outer >= tuning::kFewestPartialCopies * tuning::kMostScratchBytes;
 }
 
-void pool_partial_copies(const Problem& problem, const View& source, Transpose transpose, Pool pool) {
+void pool_partial_copies(const Problem& problem, const View& source, Transpose transpose,
+                         Pool pool) {
   int64_t count = tuning::kMostScratchBytes / plane_bytes_of(problem);
   if (const int64_t group = planes_in_group(problem); count > group) count -= count % group;
-  for_each_part(problem, count, [&](Problem& part, const Operands& staged, const Operands& whole, Span<int64_t> planes, auto& buffers) {
-    part.geometry.outer = planes.count;
-    if (part.geometry.samples != nullptr) {
-      part.geometry.samples = problem.geometry.samples + planes.first * part.geometry.samples_per_plane;
+  for_each_part(problem, count, [&](Part& part, const Operands& whole, Span<int64_t> planes) {
+    Geometry<int64_t>& geometry = part.problem.geometry;
+    geometry.outer = planes.count;
+    if (geometry.samples != nullptr) {
+      geometry.samples = problem.geometry.samples + planes.first * geometry.samples_per_plane;
     }
-    for (size_t i = 1; i < whole.size(); ++i) *staged[i].address = whole[i].at_plane(planes.first);
-    uint8_t* const buffer = buffers[0].with_room(planes.count * whole[0].plane_bytes());
+    for (size_t i = 1; i < whole.size(); ++i)
+      *part.operands[i].address = whole[i].at_plane(planes.first);
+    uint8_t* const buffer = part.buffers[0].with_room(planes.count * whole[0].plane_bytes());
     source.copy({planes.first * whole[0].plane, planes.count * whole[0].plane}, buffer, transpose);
-    part.source = buffer;
-    pool(part);
+    part.problem.source = buffer;
+    pool(part.problem);
   });
 }
 

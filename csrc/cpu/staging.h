@@ -21,6 +21,7 @@ void pool_gathered_taps(const Problem& problem, Pool pool);
 
 // A source that is not dense is copied a few planes at a time.
 bool gains_from_partial_copies(const Problem& problem);
-void pool_partial_copies(const Problem& problem, const View& source, Transpose transpose, Pool pool);
+void pool_partial_copies(const Problem& problem, const View& source, Transpose transpose,
+                         Pool pool);
 
 }  // namespace fastpool::cpu

@@ -18,7 +18,8 @@ constexpr int64_t kLargestProduct = int64_t{1} << 62;
 
 // Guards on a symbolic number. A plain one costs no call, which small tensors would notice.
 inline int64_t value_of(const c10::SymInt& number) {
-  return number.is_heap_allocated() ? number.guard_int(__FILE__, __LINE__) : number.as_int_unchecked();
+  return number.is_heap_allocated() ? number.guard_int(__FILE__, __LINE__)
+                                    : number.as_int_unchecked();
 }
 
 struct SymAxis {

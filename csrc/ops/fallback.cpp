@@ -19,9 +19,9 @@ Pooled call_aten(const std::string& name, const Call& call, const ChangedArgumen
   const auto op = c10::Dispatcher::singleton().findSchemaOrThrow(("aten::" + name).c_str(), "");
   torch::jit::Stack stack;
   for (const c10::Argument& argument : op.schema().arguments()) {
-    const auto replaced =
-        std::find_if(changed.begin(), changed.end(),
-                     [&](const auto& pair) { return pair.first == argument.name(); });
+    const auto replaced = std::find_if(changed.begin(), changed.end(), [&](const auto& pair) {
+      return pair.first == argument.name();
+    });
     const c10::IValue* given =
         replaced != changed.end() ? &replaced->second : call.find(argument.name());
     c10::IValue value =

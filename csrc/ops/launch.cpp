@@ -47,8 +47,9 @@ at::Tensor Launch::empty_result(at::ScalarType type) const {
 }
 
 bool Launch::has_work() const {
-  return !source_.is_meta() && std::none_of(result_sizes_.begin(), result_sizes_.end(),
-                                            [](const c10::SymInt& size) { return value_of(size) == 0; });
+  return !source_.is_meta() &&
+         std::none_of(result_sizes_.begin(), result_sizes_.end(),
+                      [](const c10::SymInt& size) { return value_of(size) == 0; });
 }
 
 Backend& Launch::backend() {
@@ -59,7 +60,8 @@ const void* Launch::elements(const at::Tensor& tensor) {
   const Kernels& kernels = backend().kernels();
   const bool fits = reinterpret_cast<uintptr_t>(tensor.const_data_ptr()) % kernels.alignment == 0 &&
                     computing_.view(tensor).is_dense();
-  return held_.emplace_back(fits ? tensor : computing_.copy(tensor, kernels.transpose)).const_data_ptr();
+  return held_.emplace_back(fits ? tensor : computing_.copy(tensor, kernels.transpose))
+      .const_data_ptr();
 }
 
 at::Tensor Launch::finish(const at::Tensor& result) const {

@@ -40,7 +40,8 @@ int64_t next_pitch(int64_t pitch, int64_t size, c10::IntArrayRef sizes) {
   return product;
 }
 
-c10::SymInt next_pitch(const c10::SymInt& pitch, const c10::SymInt& size, c10::SymIntArrayRef /*sizes*/) {
+c10::SymInt next_pitch(const c10::SymInt& pitch, const c10::SymInt& size,
+                       c10::SymIntArrayRef /*sizes*/) {
   return pitch * size.max(1);
 }
 

@@ -31,7 +31,8 @@ Pooled extreme(const Call& call, const EncodedAxes& axes, Wanted wanted, bool ke
 }
 
 Pooled regular_sum(const Call& call, bool count_include_pad, std::optional<int64_t> divisor) {
-  return {handles().sum.call(call.input(), call.regular_axes(), count_include_pad, divisor, layout_if(usually_keeps_channels_last(call)))};
+  return {handles().sum.call(call.input(), call.regular_axes(), count_include_pad, divisor,
+                             layout_if(usually_keeps_channels_last(call)))};
 }
 
 }  // namespace
@@ -39,7 +40,8 @@ Pooled regular_sum(const Call& call, bool count_include_pad, std::optional<int64
 Pooled extreme_pool(const Call& call, Wanted wanted) {
   const bool infers_in_1d = call.rank() == 1 && !wanted.indices && call.input().is_cpu() &&
                             !(at::GradMode::is_enabled() && call.input().requires_grad());
-  return extreme(call, call.regular_axes(), wanted, call.rank() == 3 || (call.is_batched() && !infers_in_1d));
+  return extreme(call, call.regular_axes(), wanted,
+                 call.rank() == 3 || (call.is_batched() && !infers_in_1d));
 }
 
 Pooled adaptive_extreme_pool(const Call& call, Wanted wanted) {
@@ -89,7 +91,8 @@ Pooled adaptive_avg_pool(const Call& call, Wanted /*wanted*/) {
     constexpr std::array<int64_t, kAxes> kDims{-1, -2, -3};
     return {input.mean(at::IntArrayRef(kDims.data(), call.rank()), /*keepdim=*/true)};
   }
-  return {handles().sum.call(input, call.adaptive_axes(), true, std::nullopt, layout_if(call.is_batched() && (global || call.rank() < 3)))};
+  return {handles().sum.call(input, call.adaptive_axes(), true, std::nullopt,
+                             layout_if(call.is_batched() && (global || call.rank() < 3)))};
 }
 
 Pooled lp_pool(const Call& call, Wanted /*wanted*/) {
@@ -109,7 +112,8 @@ Pooled lp_pool(const Call& call, Wanted /*wanted*/) {
   // A dilated window may have no real tap, and then its norm is 0.
   const PerAxis<int64_t> dilation = call.steps(kDilation, 1);
   const bool dilated = *std::max_element(dilation.begin(), dilation.end()) > 1;
-  return {dilated ? handles().gather.call(input, winners, axes, std::nullopt, layout).abs() : magnitudes};
+  return {dilated ? handles().gather.call(input, winners, axes, std::nullopt, layout).abs()
+                  : magnitudes};
 }
 
 SizePerAxis unpooled_size(const Call& call) {

@@ -18,7 +18,8 @@ class Exponent {
   explicit Exponent(double exponent)
       : exponent_(static_cast<Scalar>(exponent)),
         halves_(std::abs(exponent) <= kLargestPlain && std::floor(2 * exponent) == 2 * exponent
-                    ? static_cast<int>(2 * exponent) : kNotPlain) {}
+                    ? static_cast<int>(2 * exponent)
+                    : kNotPlain) {}
 
   FASTPOOL_INLINE Value raise(Value base) const {
     if (halves_ == 4) return base * base;

@@ -18,6 +18,8 @@ from fastpool._override import compiler_caches_know
 def takes_ours(tensor: torch.Tensor, replacing: bool) -> bool:
     if isinstance(tensor, (FakeTensor, FunctionalTensor)):
         compiling = CompileContext.try_get() is not None and not torch.compiler.is_exporting()
+        if compiling:
+            import_module("fastpool._inductor")
         # An exported program must not come to need fastpool by accident.
         return not replacing or (compiling and compiler_caches_know())
     distributed = sys.modules.get("torch.distributed.tensor")

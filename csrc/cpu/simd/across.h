@@ -202,10 +202,12 @@ template <class Source, class Sink, class State = typename Sink::State>
   for_each_vector<kLanes<State>>(width, [&](int64_t column) {
     State state = State::none();
     for (int64_t row = wide.count * kJoined; row < rows.count; ++row) {
-      state.merge(State::from(source.load(rows.at + row * width + column), row_tap<Sink>(rows, row)));
+      state.merge(
+          State::from(source.load(rows.at + row * width + column), row_tap<Sink>(rows, row)));
     }
     for (int64_t part = 0; part < kJoined; ++part) {
-      state.merge(State::from(scratch.load(parts_at + part * width + column), tap<State>(part * rows.code_step)));
+      state.merge(State::from(scratch.load(parts_at + part * width + column),
+                              tap<State>(part * rows.code_step)));
     }
     sink.store(result_at + column, state, width);
   });
@@ -222,8 +224,8 @@ template <class Source, class Sink, class State = typename Sink::State>
   const auto levels = buffer.with_room(room_for_levels<State>(rows.count, columns));
   for (int64_t done = 0; done < width; done += columns) {
     // The last strip steps back, but only as far as a whole vector needs.
-    const int64_t strip = std::max(std::min(columns, width - done),
-                                   std::min<int64_t>(width, kLanes<State>));
+    const int64_t strip =
+        std::max(std::min(columns, width - done), std::min<int64_t>(width, kLanes<State>));
     const int64_t column = std::min(done, width - strip);
     Rows part = rows;
     part.at += column;
@@ -309,7 +311,8 @@ template <class Source, class Sink>
           .code_range = table.code_range};
       // At stride 1, the rows of a whole run are one long row.
       const bool joins = rows_touch && run.advance == 1 && run.code_advance == 0 && !run.fans;
-      const bool repeats = !State::kHasCode && run.advance == 0 && !run.fans && run.length >= tuning::kFewestRepeats &&
+      const bool repeats = !State::kHasCode && run.advance == 0 && !run.fans &&
+                           run.length >= tuning::kFewestRepeats &&
                            run.length * lines.width >= tuning::kFewestRepeated;
       const Results results{.at = result_at,
                             .width = joins ? run.length * lines.width : lines.width,

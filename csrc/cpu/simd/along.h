@@ -90,8 +90,7 @@ template <int kStride, int kTaps, int kOddTaps, class Source, class Sink>
                                       typename L::Code origins) FASTPOOL_INLINE_LAMBDA {
     State state = fold_shifted<kStride, kTaps>(source, edge, source_at, even, step, code_step);
     if constexpr (kOddTaps == 0) {
-      if constexpr (kFindsWinners<State>)
-        state.code = L::add_codes(state.code, origins);
+      if constexpr (kFindsWinners<State>) state.code = L::add_codes(state.code, origins);
       sink.store(result_at, state, left);
     } else {
       const State other = fold_shifted<1, kOddTaps>(source, edge, source_at, odd, step, code_step);

@@ -40,7 +40,9 @@ template <class Source, class Sink>
       for_each_vector<kVectors * kCount>(lines.width, [&](int64_t channel) FASTPOOL_INLINE_LAMBDA {
         const int64_t to = result_at + channel;
         if (taps == 0) [[unlikely]] {
-          return each([&](int v) FASTPOOL_INLINE_LAMBDA { sink.store(to + v * kCount, State::none(), kCount); });
+          return each([&](int v) FASTPOOL_INLINE_LAMBDA {
+            sink.store(to + v * kCount, State::none(), kCount);
+          });
         }
         const int64_t from = pixel_at + channel;
         auto states = several<kVectors>([&](int v) FASTPOOL_INLINE_LAMBDA {

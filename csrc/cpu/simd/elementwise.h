@@ -6,8 +6,8 @@
 
 namespace fastpool::cpu::CPU_CAPABILITY {
 
-// Calls `function(at, count)` for vectors that cover a row. Where they are whole, the compiler knows
-// it, and drops the checks that an overhang needs.
+// Calls `function(at, count)` for vectors that cover a row. Where they are whole, the compiler
+// knows it, and drops the checks that an overhang needs.
 template <int kCount, class Function>
 FASTPOOL_INLINE void cover_row(int64_t width, Function function) {
   for (int64_t at = 0; at < width - kCount; at += kCount) function(at, kCount);

@@ -32,6 +32,10 @@ void pool(const Problem& problem, Device& /*device*/) {
 
 }  // namespace
 
-const Kernels kKernels{.pool = pool, .gather = gather, .unpool = unpool, .alignment = 1, .transpose = transpose_matrix};
+const Kernels kKernels{.pool = pool,
+                       .gather = gather,
+                       .unpool = unpool,
+                       .alignment = 1,
+                       .transpose = transpose_matrix};
 
 }  // namespace fastpool::cpu::CPU_CAPABILITY

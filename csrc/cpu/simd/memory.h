@@ -63,8 +63,10 @@ FASTPOOL_INLINE Vectorized<S> load_as(const T* from) {
 
 // The same for a tensor of `size` elements, which the vector may overhang after `count` of them.
 template <class S, class T>
-FASTPOOL_INLINE Vectorized<S> load_within(const T* tensor, int64_t size, int64_t at, int64_t count) {
-  if (count >= kLanesOf<S> || at + kLanesOf<S> <= size) [[likely]] return load_as<S>(tensor + at);
+FASTPOOL_INLINE Vectorized<S> load_within(const T* tensor, int64_t size, int64_t at,
+                                          int64_t count) {
+  if (count >= kLanesOf<S> || at + kLanesOf<S> <= size) [[likely]]
+    return load_as<S>(tensor + at);
   std::array<T, kLanesOf<S>> rest{};
   std::copy(tensor + at, tensor + size, rest.begin());
   return load_as<S>(rest.data());

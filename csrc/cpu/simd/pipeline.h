@@ -41,8 +41,9 @@ struct PlainJob {
   void open_with(const TileCursor& tile, const Box& box, Scratch<State> scratch, Map map) const {
     map_elements<kLanes<State>>(
         tile.source(), box,
-        [=, source = source](int64_t from, int64_t to, int64_t count)
-            FASTPOOL_INLINE_LAMBDA { scratch.store(to, map(source.load_within(from, count)), count); });
+        [=, source = source](int64_t from, int64_t to, int64_t count) FASTPOOL_INLINE_LAMBDA {
+          scratch.store(to, map(source.load_within(from, count)), count);
+        });
   }
 
   void close(const TileCursor& tile, const Box& box, Scratch<State> scratch, Sink to_tile) const {

@@ -33,7 +33,8 @@ struct PowerLanes : VectorLanes<S> {
   template <size_t kTerms>
   static FASTPOOL_INLINE Value polynomial(Value x, const std::array<float, kTerms>& highest_first) {
     Value sum(highest_first[0]);
-    unrolled<kTerms - 1>([&](int i) FASTPOOL_INLINE_LAMBDA { sum = fmadd(sum, x, Value(highest_first[i + 1])); });
+    unrolled<kTerms - 1>(
+        [&](int i) FASTPOOL_INLINE_LAMBDA { sum = fmadd(sum, x, Value(highest_first[i + 1])); });
     return sum;
   }
 
@@ -59,10 +60,12 @@ struct PowerLanes : VectorLanes<S> {
     const Value rounded = fmadd(exponent, whole_log + log, rounder);
     const Value whole = rounded - rounder;
     const Value rest = fmadd(exponent, log, fmsub(exponent, whole_log, whole));
-    const Value series = polynomial<8>(rest * Value(std::numbers::ln2_v<float>),
-                                       {1.F / 5040, 1.F / 720, 1.F / 120, 1.F / 24, 1.F / 6, 0.5F, 1, 1});
-    const auto power = std::bit_cast<Value>(std::bit_cast<Native<uint32_t>>(series) +
-                                            (std::bit_cast<Native<uint32_t>>(rounded) << kMantissaBits));
+    const Value series =
+        polynomial<8>(rest * Value(std::numbers::ln2_v<float>),
+                      {1.F / 5040, 1.F / 720, 1.F / 120, 1.F / 24, 1.F / 6, 0.5F, 1, 1});
+    const auto power =
+        std::bit_cast<Value>(std::bit_cast<Native<uint32_t>>(series) +
+                             (std::bit_cast<Native<uint32_t>>(rounded) << kMantissaBits));
 
     // Zeros are common, after a ReLU. Negative, subnormal, huge and non-finite values are not.
     using Limits = std::numeric_limits<float>;

@@ -114,8 +114,9 @@ class Scatter {
     pixels_ = {first_row * bands_.row_pixels, rows * bands_.row_pixels};
     for (int a = 0; a < kAxes; ++a) {
       const Axis<int64_t> axis = geometry_.axis(a, plane);
-      windows_[a] = a == bands_.axis && bands_.per_plane > 1 ? sources_of(axis, Direction::kBackward, {first_row, rows})
-                                     : Span<int64_t>{0, axis.output};
+      windows_[a] = a == bands_.axis && bands_.per_plane > 1
+                        ? sources_of(axis, Direction::kBackward, {first_row, rows})
+                        : Span<int64_t>{0, axis.output};
       starts_[a].resize(kOffsets ? windows_[a].count : 0);
       for (size_t i = 0; i < starts_[a].size(); ++i) {
         starts_[a][i] = axis.start(windows_[a].first + static_cast<int64_t>(i));

@@ -18,8 +18,10 @@ using ByWidth = std::conditional_t<kIsHalf<T>, Half, Float>;
 template <StripWindow kWindow, class T>
 StripKernel kernel_for(const Problem& problem) {
   using Sums = ByWidth<T, TwinCodec<T>, PlainCodec<Sum, float>>;
-  using Maxima = ByWidth<T, OrderedHalves<Max<VectorLanes<int16_t>>>, MirrorCodec<Max, float, float>>;
-  using Winning = ByWidth<T, OrderedHalves<ArgMax<OrderedLanes<T>>>, MirrorCodec<ArgMax, float, float>>;
+  using Maxima =
+      ByWidth<T, OrderedHalves<Max<VectorLanes<int16_t>>>, MirrorCodec<Max, float, float>>;
+  using Winning =
+      ByWidth<T, OrderedHalves<ArgMax<OrderedLanes<T>>>, MirrorCodec<ArgMax, float, float>>;
   // Windows that do not overlap route bits, with nothing to add.
   using Routed = std::conditional_t<kIsHalf<T> && kWindow.kernel == kWindow.stride,
                                     PlainCodec<Sum, int16_t, int16_t>, Sums>;
@@ -32,19 +34,23 @@ StripKernel kernel_for(const Problem& problem) {
                                                  : &forward_strip<kWindow, Winning>;
 }
 
+template <class T, size_t... kIndex>
+auto kernels_for(const Problem& problem, std::index_sequence<kIndex...> /*windows*/) {
+  return std::array{kernel_for<kStripWindows[kIndex], T>(problem)...};
+}
+
 }  // namespace
 
 bool pool_in_strips(const Problem& problem) {
   const std::optional<size_t> found = find_strip_window(problem, kVectorBytes);
   if (!found) return false;
-  const auto kernels = [&]<size_t... kIndex>(std::index_sequence<kIndex...>) {
-    std::array<StripKernel (*)(const Problem&), sizeof...(kIndex)> choosers{};
-    for_floating_type(problem.dtype, [&]<class T>() {
-      if constexpr (sizeof(T) <= sizeof(float)) choosers = {kernel_for<kStripWindows[kIndex], T>...};
-    });
-    return choosers;
-  }(std::make_index_sequence<kStripWindows.size()>{});
-  run_strips(problem, kVectorBytes, kStripWindows[*found], kernels[*found](problem));
+  for_floating_type(problem.dtype, [&]<class T>() {
+    if constexpr (sizeof(T) <= sizeof(float)) {
+      const auto kernels =
+          kernels_for<T>(problem, std::make_index_sequence<kStripWindows.size()>{});
+      run_strips(problem, kVectorBytes, kStripWindows[*found], kernels[*found]);
+    }
+  });
   return true;
 }
 

@@ -54,8 +54,9 @@ void forward_strip(const Problem& problem, Band& band, const Columns& columns) {
   const Packed padding = codec.encode(State::none().value);
   // A window of nothing but the lowest value is won by its first real tap.
   const auto first_code = kKernel > 2 ? P::add_codes(masks[0], P::code(1)) : P::code(0);
-  const int64_t first_tap = columns.tap_at[0] - columns.tap_at[middle_tap(kKernel)];
-  const int64_t last_tap = columns.tap_at[kKernel - 1] - columns.tap_at[middle_tap(kKernel)];
+  const int64_t middle_at = columns.tap_at[middle_tap(kKernel)];
+  const auto distances = several<kKernel>(
+      [&](int tap) FASTPOOL_INLINE_LAMBDA { return columns.tap_at[tap] - middle_at; });
   const int64_t source_pitch = band.sources.row_pitch;
   const int64_t source_extent = band.sources.extent;
   const int64_t result_pitch = band.results.row_pitch;
@@ -71,7 +72,7 @@ void forward_strip(const Problem& problem, Band& band, const Columns& columns) {
       const Packed high = Packed::loadu(pairs + P::kCount);
       packed = tap == 0 ? unzip<0>(low, high) : unzip<1>(low, high);
     } else {
-      packed = Packed::loadu(middle + (tap == middle_tap(kKernel) ? 0 : tap == 0 ? first_tap : last_tap));
+      packed = Packed::loadu(middle + distances[tap]);
     }
     if (tap != middle_tap(kKernel)) {
       packed = kAdds<State> ? P::keep(masks[tap], packed) : P::select(masks[tap], packed, padding);
@@ -79,8 +80,8 @@ void forward_strip(const Problem& problem, Band& band, const Columns& columns) {
     return State{codec.decode(packed)};
   };
 
-  for_each_column<kWindow, P::kCount>(band, columns, [&](int64_t source_at, int64_t result_at) FASTPOOL_INLINE_LAMBDA {
-    const Element* const source = static_cast<const Element*>(band.source) + source_at + columns.tap_at[middle_tap(kKernel)];
+  const auto walk = [&](int64_t source_at, int64_t result_at) FASTPOOL_INLINE_LAMBDA {
+    const Element* const source = static_cast<const Element*>(band.source) + source_at + middle_at;
     auto* const result = static_cast<Element*>(band.result);
     uint8_t* const offsets = band.offsets;
     const float* factor = band.factors;
@@ -101,22 +102,21 @@ void forward_strip(const Problem& problem, Band& band, const Columns& columns) {
       row += source_pitch;
       return state;
     };
-    auto shared = several<kKernel>([&](int i) FASTPOOL_INLINE_LAMBDA {
-      return i < kStride ? State::none() : next_row();
-    });
+    auto rows = several<kKernel>(
+        [&](int i) FASTPOOL_INLINE_LAMBDA { return i < kStride ? State::none() : next_row(); });
     for (int64_t left = band.windows; left > 0; --left, result_at += result_pitch) {
       fetch_ahead<kStride * kStride>(next_sources);
       fetch_ahead<1>(next_results);
       unrolled<kKernel>([&](int i) FASTPOOL_INLINE_LAMBDA {
         if (i + kStride < kKernel) {
-          shared[i] = shared[i + kStride];
+          rows[i] = rows[i + kStride];
         } else {
-          shared[i] = next_row();
+          rows[i] = next_row();
         }
       });
-      State state = shared[0];
+      State state = rows[0];
       unrolled<kKernel - 1>([&](int i) FASTPOOL_INLINE_LAMBDA {
-        state.take(shared[i + 1], Tap{P::code((i + 1) * kKernel)});
+        state.take(rows[i + 1], Tap{P::code((i + 1) * kKernel)});
       });
       if constexpr (kAdds<State>) {
         using Value = decltype(state.value);
@@ -129,7 +129,8 @@ void forward_strip(const Problem& problem, Band& band, const Columns& columns) {
       sorted(codec.encode(state.value)).store(result + result_at);
       if constexpr (State::kHasCode) store_as(offsets + result_at, sorted(state.code), true, 0);
     }
-  });
+  };
+  for_each_column<kWindow, P::kCount>(band, columns, walk);
   band.sources.ahead = next_sources;
   band.results.ahead = next_results;
 }
@@ -174,15 +175,17 @@ void backward_strip(const Problem& problem, Band& band, const Columns& columns) 
     }
   };
 
-  for_each_column<kWindow, P::kCount>(band, columns, [&](int64_t source_at, int64_t result_at) FASTPOOL_INLINE_LAMBDA {
+  const auto walk = [&](int64_t source_at, int64_t result_at) FASTPOOL_INLINE_LAMBDA {
     const auto* const source = static_cast<const Element*>(band.source);
     const uint8_t* const offsets = band.offsets;
     Element* const result = static_cast<Element*>(band.result) + result_at;
     const float* factor = band.factors;
     int64_t row = band.results.first_row;
+    // For each row of the current windows, the results of a cell.
     auto sums = several<kKernel * kStride>([](int) FASTPOOL_INLINE_LAMBDA { return L::zero(); });
     const auto finish_rows = [&]() FASTPOOL_INLINE_LAMBDA {
-      const auto packed = several<kStride * kStride>([&](int i) FASTPOOL_INLINE_LAMBDA { return codec.encode(sums[i]); });
+      const auto packed = several<kStride * kStride>(
+          [&](int i) FASTPOOL_INLINE_LAMBDA { return codec.encode(sums[i]); });
       unrolled<kStride>([&](int i) FASTPOOL_INLINE_LAMBDA {
         if (is_real(row, result_extent)) [[likely]] {
           store(result + row, packed[i * kStride], packed[i * kStride + kStride - 1]);
@@ -196,24 +199,28 @@ void backward_strip(const Problem& problem, Band& band, const Columns& columns) 
       // Windows that do not overlap give both results of a cell.
       const auto window_of = [](int tap) { return kShared > 0 ? tap : 0; };
       const auto gradients = several<kKernel>([&](int tap) FASTPOOL_INLINE_LAMBDA {
-        return P::keep(masks[window_of(tap)], Packed::loadu(source + source_at + tap_at[window_of(tap)]));
+        return P::keep(masks[window_of(tap)],
+                       Packed::loadu(source + source_at + tap_at[window_of(tap)]));
       });
       const auto winners = several<kKernel>([&](int tap) FASTPOOL_INLINE_LAMBDA {
-        return kRoutes ? load_as<typename P::Bits>(offsets + source_at + tap_at[window_of(tap)]) : P::code(0);
+        return kRoutes ? load_as<typename P::Bits>(offsets + source_at + tap_at[window_of(tap)])
+                       : P::code(0);
       });
       const auto share = [&](int place, int tap) FASTPOOL_INLINE_LAMBDA {
         if constexpr (kRoutes) {
           const auto won = P::same(winners[tap], P::code(place * kKernel + tap));
           return codec.decode(P::keep(won, gradients[tap]));
         } else {
-          return codec.decode(gradients[tap]) * Value::loadu(columns.factors[window_of(tap)].data());
+          return codec.decode(gradients[tap]) *
+                 Value::loadu(columns.factors[window_of(tap)].data());
         }
       };
       unrolled<kKernel * kStride>([&](int i) FASTPOOL_INLINE_LAMBDA {
         const int place = i / kStride;
         Value sum = share(place, i % kStride);
-        if (i % kStride + kStride < kKernel) sum = L::add(sum, share(place, i % kStride + kStride));
-        if (i % kStride + 2 * kStride < kKernel) sum = L::add(sum, share(place, i % kStride + 2 * kStride));
+        unrolled<kShared>([&](int later) FASTPOOL_INLINE_LAMBDA {
+          if (later % kStride == i % kStride) sum = L::add(sum, share(place, later + kStride));
+        });
         if constexpr (!kRoutes) sum = sum * Value(*factor);
         if (place < kShared) sum = L::add(sums[i + kStride * kStride], sum);
         sums[i] = sum;
@@ -232,7 +239,8 @@ void backward_strip(const Problem& problem, Band& band, const Columns& columns) 
       });
       finish_rows();
     }
-  });
+  };
+  for_each_column<kWindow, P::kCount>(band, columns, walk);
   band.sources.ahead = next_sources;
   band.results.ahead = next_results;
 }

@@ -70,7 +70,8 @@ class SumJob : public PlainJob<TensorSource<PlainCodec<Sum, T>>, TensorSink<Quot
   void close(const TileCursor& tile, const Box& box, Scratch<State> scratch, Sink sink) const {
     if (!divides_last()) return Base::close(tile, box, scratch, sink);
     divide(tile, box, tile.result(), sink,
-           [scratch](int64_t at, int64_t /*count*/) FASTPOOL_INLINE_LAMBDA { return scratch.load(at); });
+           [scratch](int64_t at, int64_t /*count*/)
+               FASTPOOL_INLINE_LAMBDA { return scratch.load(at); });
   }
 
  private:
@@ -114,12 +115,12 @@ class LpJob : public PlainJob<TensorSource<PlainCodec<Sum, T>>, TensorSink<Plain
     } else {
       const auto source = this->source;
       const auto norms = saved(problem_.output, problem_.geometry.source_count(kTo));
-      map_windows<L>(problem_.divisor, tile, tile.source(), box,
-                     [=](int64_t from, int64_t to, int64_t count, auto taps)
-                         FASTPOOL_INLINE_LAMBDA {
-                           const auto gradient = source.load_within(from, count).value;
-                           scratch.store(to, {lp.window_slope(gradient, norms(from, count), taps)}, count);
-                         });
+      map_windows<L>(
+          problem_.divisor, tile, tile.source(), box,
+          [=](int64_t from, int64_t to, int64_t count, auto taps) FASTPOOL_INLINE_LAMBDA {
+            const auto gradient = source.load_within(from, count).value;
+            scratch.store(to, {lp.window_slope(gradient, norms(from, count), taps)}, count);
+          });
     }
   }
 

@@ -46,7 +46,8 @@ void transpose_squares(const Transposition& matrix) {
     const int64_t end = std::min(begin + tuning::kTransposedRun, length);
     for (int64_t across = 0; across < breadth; across += kCount) {
       const int64_t line = std::min(across, breadth - kCount);
-      const auto* const from = static_cast<const Bits*>(matrix.from) + line * (by_rows ? from_pitch : 1);
+      const auto* const from =
+          static_cast<const Bits*>(matrix.from) + line * (by_rows ? from_pitch : 1);
       auto* const to = static_cast<Bits*>(matrix.to) + line * (by_rows ? 1 : to_pitch);
       for (int64_t next = begin; next < end; next += kCount) {
         const int64_t at = std::min(next, length - kCount);
@@ -56,7 +57,8 @@ void transpose_squares(const Transposition& matrix) {
           return Vectorized<Bits>::loadu(source + row * from_pitch);
         });
         transpose<Bits>([&](int row) FASTPOOL_INLINE_LAMBDA -> auto& { return square[row]; });
-        unrolled<kCount>([&](int row) FASTPOOL_INLINE_LAMBDA { square[row].store(target + row * to_pitch); });
+        unrolled<kCount>(
+            [&](int row) FASTPOOL_INLINE_LAMBDA { square[row].store(target + row * to_pitch); });
         if (ahead != 0) prefetch<kSquareBytes>(std::exchange(ahead, ahead + kSquareBytes));
       }
     }
