@@ -187,10 +187,9 @@ void backward_strip(const Problem& problem, Band& band, const Columns& columns) 
       const auto packed = several<kStride * kStride>(
           [&](int i) FASTPOOL_INLINE_LAMBDA { return codec.encode(sums[i]); });
       unrolled<kStride>([&](int i) FASTPOOL_INLINE_LAMBDA {
-        if (is_real(row, result_extent)) [[likely]] {
-          store(result + row, packed[i * kStride], packed[i * kStride + kStride - 1]);
+        if (const int64_t at = row + i * result_pitch; is_real(at, result_extent)) [[likely]] {
+          store(result + at, packed[i * kStride], packed[i * kStride + kStride - 1]);
         }
-        row += result_pitch;
       });
     };
     for (int64_t left = band.windows; left > 0; --left, source_at += source_pitch) {
@@ -227,9 +226,10 @@ void backward_strip(const Problem& problem, Band& band, const Columns& columns) 
       });
       if constexpr (!kRoutes) ++factor;
       finish_rows();
+      row += kStride * result_pitch;
     }
     // Below the last window lie the rows that it has begun, and then any that none reads.
-    while (row < result_extent) {
+    for (; row < result_extent; row += kStride * result_pitch) {
       unrolled<kKernel * kStride>([&](int i) FASTPOOL_INLINE_LAMBDA {
         if (i < kShared * kStride) {
           sums[i] = sums[i + kStride * kStride];
