@@ -96,7 +96,7 @@ void forward_strip(const Problem& problem, Band& band, const Columns& columns) {
         unrolled<kKernel - 1>([&](int i) FASTPOOL_INLINE_LAMBDA {
           State next = element(source + row, i + 1);
           if constexpr (State::kHasCode) next.code = P::code(0);
-          state.take(next, Tap{P::code(i + 1)});
+          state.take(next, Tap<typename P::Code>{P::code(i + 1)});
         });
       }
       row += source_pitch;
@@ -116,7 +116,7 @@ void forward_strip(const Problem& problem, Band& band, const Columns& columns) {
       });
       State state = rows[0];
       unrolled<kKernel - 1>([&](int i) FASTPOOL_INLINE_LAMBDA {
-        state.take(rows[i + 1], Tap{P::code((i + 1) * kKernel)});
+        state.take(rows[i + 1], Tap<typename P::Code>{P::code((i + 1) * kKernel)});
       });
       if constexpr (kAdds<State>) {
         using Value = decltype(state.value);
