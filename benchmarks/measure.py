@@ -55,11 +55,11 @@ def _expected(row: Row, inputs: Inputs) -> Tensor:
     def widened(value: Any) -> Any:
         if not isinstance(value, Tensor) or not value.is_floating_point():
             return value
-        wide = value.detach().to(torch.promote_types(value.dtype, torch.float32))
+        wide = value.detach().to(torch.promote_types(value.dtype, torch.float32)).contiguous()
         return wide.requires_grad_(value.requires_grad)
 
     args = {name: widened(value) for name, value in inputs.args.items()}
-    # torch's channels-last kernels refuse small integers.
+    # torch's channels-last kernels refuse small integers, and some gradients.
     x = widened(inputs.x) if "float" in row.dtype else inputs.x.contiguous()
     return values_of(contenders.aten(row, Inputs(x, args, widened(inputs.gradient)))())
 

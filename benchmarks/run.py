@@ -76,10 +76,11 @@ def main() -> None:
     rows = [row for row in rows if re.search(options.only, str(row))]
     peers = ALL_PEERS[device] if "all" in options.peers else options.peers
 
+    print(machine, flush=True)
     results = [measure(row, peers, device, options.seconds) for row in tqdm(rows, unit="row")]
     if options.output:
         options.output.write_text("".join(json.dumps(line) + "\n" for line in [machine, *results]))
-    print(machine, summary(results), sep="\n")
+    print(summary(results))
 
 
 if __name__ == "__main__":

@@ -174,15 +174,19 @@ bool fits_strip(const Geometry<int64_t>& geometry, StripWindow window, int64_t l
 bool are_passes_faster(const Problem& problem, StripWindow window, int vector_bytes) {
   const Geometry<int64_t>& geometry = problem.geometry;
   const auto element_bytes = static_cast<int64_t>(size_of(problem.dtype));
+  const bool has_halves = problem.dtype != Dtype::kFloat32;
   const bool sums = problem.reduction == Reduction::kSum;
+  const bool is_plain_forward =
+      problem.direction == Direction::kForward && problem.winner_format == Winners::kNone;
   // They take many channels in the order of memory, which wins where a strip saves little work.
   if (geometry.inner * element_bytes >= tuning::kMostBlockBytes) {
-    return window.stride == 1 ? !sums : window.kernel == 2 && problem.dtype == Dtype::kFloat32;
+    if (window.stride == 1) return !sums;
+    return has_halves ? is_plain_forward && !sums : is_plain_forward || window.kernel == 2;
   }
-  // They sum halves half a vector at a time.
+  if (!has_halves || !is_plain_forward) return false;
+  // They go down first, and so unzip fewer rows; and they sum halves half a vector at a time.
   const int64_t row_bytes = geometry.axes[kWidth].output * geometry.inner * element_bytes;
-  return sums && problem.direction == Direction::kForward && problem.dtype != Dtype::kFloat32 &&
-         2 * row_bytes <= vector_bytes;
+  return window.zips || (sums && 2 * row_bytes <= vector_bytes);
 }
 
 }  // namespace

@@ -25,14 +25,19 @@ bool extend(Run& run, const Run& next) {
 
 // The last result after `x` that is sure to continue a run in which `x` and the one before it are.
 int64_t end_of_steady(const Axis<int64_t>& axis, Direction to, const Run& run, int64_t x) {
-  if (!axis.is_regular() || run.length < 2 || run.fans) return x;
+  if (run.length < 2 || run.fans) return x;
+  const bool is_full = axis.is_regular() && run.taps == axis.kernel;
   if (to == Direction::kForward) {
-    return run.taps == axis.kernel ? (axis.input + axis.before - axis.extent()) / axis.stride : x;
+    return is_full ? (axis.input + axis.before - axis.extent()) / axis.stride : x;
   }
-  if (axis.stride == 1 && run.taps == axis.kernel) return axis.output - 1 - axis.before;
-  const bool one_reader = !axis.overlaps() && axis.dilation == 1 && run.taps == 1;
-  if (!one_reader || run.advance != 0) return x;
-  return axis.start(axis.readers(x).first) + axis.kernel - 1;
+  if (is_full && axis.stride == 1) return axis.output - 1 - axis.before;
+  if (axis.dilation > 1 || run.advance != 0 || run.taps == 0) return x;
+  // The readers stay the same until the first of them ends or another begins.
+  const Span<int64_t> readers = axis.readers(x);
+  const Span<int64_t> window = axis.window(readers.first);
+  const int64_t next = readers.first + readers.count;
+  return std::min(window.first + window.count, next < axis.output ? axis.start(next) : axis.input) -
+         1;
 }
 
 void fill_runs(Table& table, const Axis<int64_t>& axis, Direction to, const Pass& pass,
