@@ -80,7 +80,8 @@ template <int kStride, int kTaps, int kOddTaps, class Source, class Sink>
   const int64_t code_step = table.code_step;
   const int64_t results = table.results.count;
   const auto adds_origin = L::code(shifts.adds_origin ? -1 : 0);
-  const auto first_origins = L::lane_numbers() * L::code(kStride) + L::code(shifts.origin);
+  const auto first_origins =
+      L::add_codes(L::lane_numbers() * L::code(kStride), L::code(shifts.origin));
   const auto origins_at = [&](int64_t i) FASTPOOL_INLINE_LAMBDA {
     return L::keep_code(adds_origin, L::add_codes(first_origins, L::code(kStride * i)));
   };
