@@ -265,8 +265,9 @@ bool routes_in_passes(const Problem& problem) {
   const bool is_plain =
       geometry.inner >= tuning::kFewestUnturnedChannels || has_steady_shifts(geometry.axes[kWidth]);
   const int64_t sparsity = geometry.input_plane() / geometry.output_plane();
-  if (sparsity > (is_plain ? tuning::kMostRoutedSparsity : tuning::kMostTurnedSparsity))
+  if (sparsity > (is_plain ? tuning::kMostRoutedSparsity : tuning::kMostTurnedSparsity)) {
     return false;
+  }
   // An adaptive axis has steady codes for up to two readers, and is worth it only with channels.
   return problem.winner_format == Winners::kOffset8 && !geometry.any_axis([&](const Shape& axis) {
     if (axis.kind == AxisKind::kAdaptive) return !has_channels || axis.output > axis.input;

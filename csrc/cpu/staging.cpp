@@ -125,9 +125,10 @@ bool gains_from_planes_as_channels(const Problem& problem, int vector_bytes) {
   const int64_t row_bytes = width.input * geometry.inner * element_bytes;
   if (find_strip_window(problem, vector_bytes)) return 2 * row_bytes < vector_bytes;
   const int lane_bytes = is_extreme ? element_bytes : std::max<int>(element_bytes, sizeof(float));
-  const Method method = width_method(problem, {vector_bytes / lane_bytes, lane_bytes, is_extreme});
+  const int lanes = vector_bytes / lane_bytes;
+  const Method method = width_method(problem, {lanes, lane_bytes, is_extreme});
   if (method == Method::kAlong || method == Method::kAcross) {
-    return row_bytes < int64_t{vector_bytes} * (width.kernel > kMostStripTaps ? 2 : 1);
+    return width.input * geometry.inner < int64_t{lanes} * (width.kernel > kMostStripTaps ? 2 : 1);
   }
   return method == Method::kTurn && (problem.winner_format != Winners::kNone ||
                                      row_bytes < tuning::kMostStagedRowVectors * vector_bytes);

@@ -19,6 +19,8 @@ constexpr int64_t kThreadElements = int64_t{24} << 10;
 constexpr int64_t kRowsPerSharedRow = 4;
 // Hardware prefetchers need runs of this many elements to get ahead.
 constexpr int64_t kShortestRun = 512;
+// They also stop at each page, so a long reduction asks this far ahead itself.
+constexpr int64_t kStreamAheadBytes = 2048;
 // Channels are never split finer than this, which is whole cache lines in every type.
 constexpr int64_t kChannelGroup = 64;
 // Unpooling has nothing else to share out at batch 1, so it goes down to one cache line of floats.

@@ -1,8 +1,8 @@
 // Where passes load and store vectors: tensors, with their conversions, and scratch memory.
 //
-// A source has `State load(at)`. A sink has `store(at, state, count)`, which must write `count`
-// lanes and may write them all if `at <= spill_limit`, and, for states with no code, `fill`
-// and `repeat`.
+// A source has `State load(at)` and `fetch_ahead`. A sink has `store(at, state, count)`, which must
+// write `count` lanes and may write them all if `at <= spill_limit`, and, for states with no code,
+// `fill` and `repeat`.
 #pragma once
 
 #include <cstring>
@@ -189,6 +189,10 @@ struct Scratch : Spill<kLanes<S>> {
     if constexpr (State::kHasCode) state.code = L::Code::loadu(codes + at);
     return state;
   }
+
+  // It is in cache already.
+  template <int kVectors>
+  FASTPOOL_INLINE void fetch_ahead(int64_t /*at*/) const {}
 
   FASTPOOL_INLINE void store(int64_t at, const State& state, int64_t count) const {
     const bool all = this->stores_all(at, count);

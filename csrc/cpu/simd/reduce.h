@@ -31,6 +31,7 @@ FASTPOOL_INLINE State fold_stretch(const Source& source, int64_t at, int64_t cou
   // keeps the order of `reduce_squares`, so that its bits do not depend on its place in the batch.
   const bool in_fours = State::kHasCode || count > tuning::kBranches * kCount;
   for (; in_fours && done + 4 * kCount <= count; done += 4 * kCount) {
+    source.template fetch_ahead<4>(at + done);
     State four = pair(done);
     four.take(pair(done + 2 * kCount), tap<State>(2 * kCount));
     state.take(four, tap<State>(done));
@@ -50,14 +51,29 @@ constexpr int64_t kLongestStretch = 4 * tuning::kBranches * kLanes<State>;
 // The same as a tree, whose shape depends on the length alone.
 template <class Source, class State = typename Source::State>
 [[gnu::noinline]] State fold_long_stretch(const Source source, int64_t at, int64_t count) {
-  if (count <= kLongestStretch<State>) return fold_stretch(source, at, count);
-  const int64_t branches = std::min(tuning::kBranches, ceil_div(count, kLongestStretch<State>));
+  constexpr int64_t kLowestLevel = tuning::kBranches * kLongestStretch<State>;
+  const int64_t branches =
+      std::min(tuning::kBranches,
+               ceil_div(count, count <= kLowestLevel ? kLongestStretch<State> : kLowestLevel));
   const int64_t length = count / branches / kLanes<State> * kLanes<State>;
+  const auto length_of = [&](int64_t b) { return b + 1 < branches ? length : count - b * length; };
+  if (count <= kLowestLevel) {
+    // The lowest level has too little work for a call on each branch.
+    State state = State::none();
+    for (int64_t b = 0; b < branches; ++b) {
+      const State part = fold_stretch(source, at + b * length, length_of(b));
+      if (b == 0) {
+        state = part;
+      } else {
+        state.take(part, tap<State>(b * length));
+      }
+    }
+    return state;
+  }
   std::array<State, tuning::kBranches> parts;
   const auto fold_branches = [&](int64_t begin, int64_t end) {
     for (int64_t b = begin; b < end; ++b) {
-      const int64_t first = b * length;
-      parts[b] = fold_long_stretch(source, at + first, b + 1 < branches ? length : count - first);
+      parts[b] = fold_long_stretch(source, at + b * length, length_of(b));
     }
   };
   if (count < 2 * tuning::kThreadElements) {

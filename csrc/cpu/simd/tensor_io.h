@@ -24,6 +24,14 @@ class TensorSource {
                         FASTPOOL_INLINE_LAMBDA { return load_as<S>(tensor + at); });
   }
 
+  // For a steady stream: asks for what lies some way past `kVectors` vectors at `at`.
+  template <int kVectors>
+  FASTPOOL_INLINE void fetch_ahead(int64_t at) const {
+    constexpr int kBytes = sizeof(*elements_);
+    prefetch<kVectors * kLanes<State> * kBytes>(reinterpret_cast<uintptr_t>(elements_) +
+                                                at * kBytes + tuning::kStreamAheadBytes);
+  }
+
   FASTPOOL_INLINE State load_within(int64_t at, int64_t count) const {
     return assemble([&]<class S>(const auto* tensor) FASTPOOL_INLINE_LAMBDA {
       return CPU_CAPABILITY::load_within<S>(tensor, size_, at, count);
