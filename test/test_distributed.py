@@ -80,6 +80,8 @@ def run_rank(rank, store):
     dist.barrier()
     dist.destroy_process_group()
     store.with_name(f"passed-{rank}").touch()
+    # The device mesh keeps gloo's threads alive, and one may abort an interpreter that is closing.
+    os._exit(0)
 
 
 def test_ddp_matches_one_process_and_dtensor_needs_no_communication(tmp_path):

@@ -132,8 +132,7 @@ bool gains_from_gathered_taps(const Problem& problem) {
   }
   const double taps = taps_of(geometry);
   return taps <= kMostOffsetTaps &&
-         (taps - tuning::kMostGatheredTaps) * static_cast<double>(geometry.output_plane()) <=
-             tuning::kTapsPerTable;
+         taps * static_cast<double>(geometry.output_plane()) <= tuning::kMostGatheredTaps;
 }
 
 void pool_gathered_taps(const Problem& problem, Pool pool) {

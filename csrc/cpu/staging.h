@@ -15,7 +15,7 @@ bool gains_from_planes_as_channels(const Problem& problem, int vector_bytes);
 void pool_planes_as_channels(const Problem& problem, Transpose transpose, Pool pool);
 
 // Each plane has its own fractional windows, which would need its own tables. So the taps of small
-// ones are gathered, a row for each tap.
+// planes are gathered, a row for each tap.
 bool gains_from_gathered_taps(const Problem& problem);
 void pool_gathered_taps(const Problem& problem, Pool pool);
 

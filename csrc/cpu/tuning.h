@@ -104,9 +104,7 @@ constexpr int64_t kTransposedRun = 64;
 constexpr int64_t kFewestMemcpyBytes = 256;
 // Fractional windows are gathered this many taps at a time, which stay in L1.
 constexpr int64_t kGatheredTaps = int64_t{6} << 10;
-// The passes cost as much as gathering this many taps of each window,
-constexpr double kMostGatheredTaps = 16;
-// and their tables as much as this many for each plane.
-constexpr double kTapsPerTable = 1024;
+// The passes win on a plane whose windows have more taps than this, which pay for its tables.
+constexpr double kMostGatheredTaps = 2048;
 
 }  // namespace fastpool::cpu::tuning
