@@ -64,7 +64,6 @@ class Gatherer {
       const Axis<int64_t> axis = geometry_.axis(a, plane_);
       for (int64_t o = 0; o < axis.output; ++o) starts_[a][o] = axis.start(o) * pitch;
     }
-    starts_plane_ = plane_;
   }
 
   // Where in the whole source each window of the next rows begins.
@@ -72,13 +71,12 @@ class Gatherer {
     origins_.resize(rows * starts_[kWidth].size());
     int64_t* origin = origins_.data();
     for (; rows > 0; --rows) {
-      if (starts_plane_ != plane_) find_starts();
       const int64_t row = plane_ * geometry_.input_plane() + starts_[kDepth][place_[kDepth]] +
                           starts_[kHeight][place_[kHeight]];
       for (const int64_t column : starts_[kWidth]) *origin++ = row + column;
       int a = kHeight;
       for (; a >= kDepth && ++place_[a] == geometry_.axes[a].output; --a) place_[a] = 0;
-      if (a < kDepth) ++plane_;
+      if (a < kDepth && ++plane_ < geometry_.outer) find_starts();
     }
   }
 
@@ -116,7 +114,6 @@ class Gatherer {
   int64_t plane_, window_;
   PerAxis<int64_t> place_{};
 
-  int64_t starts_plane_ = -1;
   PerAxis<std::vector<int64_t>> starts_;
   std::vector<int64_t> origins_;
   Bytes taps_, offsets_;
@@ -132,14 +129,14 @@ bool gains_from_gathered_taps(const Problem& problem) {
   }
   const double taps = taps_of(geometry);
   return taps <= kMostOffsetTaps &&
-         taps * static_cast<double>(geometry.output_plane()) <= tuning::kMostGatheredTaps;
+         taps * static_cast<double>(geometry.output_plane()) <= tuning::kMostPlaneTapsToGather;
 }
 
 void pool_gathered_taps(const Problem& problem, Pool pool) {
   const Geometry<int64_t>& geometry = problem.geometry;
   const int64_t columns = geometry.axes[kWidth].output;
   const int64_t row_taps = columns * static_cast<int64_t>(taps_of(geometry));
-  const int64_t rows = ceil_div(tuning::kGatheredTaps, row_taps);
+  const int64_t rows = ceil_div(tuning::kTapsGatheredAtOnce, row_taps);
   at::parallel_for(0, geometry.outer * geometry.output_plane() / columns,
                    ceil_div(tuning::kThreadElements, row_taps), [&](int64_t begin, int64_t end) {
                      Gatherer gatherer(problem, begin);

@@ -29,6 +29,22 @@ void for_each_output(const Geometry<int64_t>& geometry, Function function) {
   });
 }
 
+// Calls `visit(pixel, code)` in scan order, with the number of each tap in its plane.
+template <class Visit>
+void for_each_tap(const PerAxis<Axis<int64_t>>& axes, const PerAxis<int64_t>& place,
+                  const PerAxis<Span<int64_t>>& spans, Visit visit) {
+  const auto along = [&](int a, int64_t line, int64_t code, auto next) {
+    for (int64_t tap = 0; tap < spans[a].count; ++tap) {
+      const int64_t i = spans[a].first + tap * axes[a].dilation;
+      next(line * axes[a].input + i, code + axes[a].code(place[a], i));
+    }
+  };
+  along(kDepth, 0, 0, [&](int64_t slice, int64_t slice_code) {
+    along(kHeight, slice, slice_code,
+          [&](int64_t row, int64_t row_code) { along(kWidth, row, row_code, visit); });
+  });
+}
+
 }  // namespace
 
 void scalar_argmax(const Problem& problem) {
@@ -42,7 +58,7 @@ void scalar_argmax(const Problem& problem) {
         const T* const source = static_cast<const T*>(problem.source) +
                                 plane * geometry.input_plane() * geometry.inner + c;
         State best{lowest_element<T>(), kNoWinner};
-        for_each_tap(Direction::kForward, axes, place, spans, [&](int64_t pixel, int64_t code) {
+        for_each_tap(axes, place, spans, [&](int64_t pixel, int64_t code) {
           const State next{mirror.decode(static_cast<Wide<T>>(source[pixel * geometry.inner])),
                            code};
           if (best.code == kNoWinner) best = next;

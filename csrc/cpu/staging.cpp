@@ -107,8 +107,9 @@ bool gains_from_planes_as_channels(const Problem& problem, int vector_bytes) {
   const Geometry<int64_t>& geometry = problem.geometry;
   const int64_t group = planes_in_group(problem);
   const auto element_bytes = static_cast<int>(size_of(problem.dtype));
+  const auto few_bytes = static_cast<int64_t>(tuning::kEmptyVectorShare * vector_bytes);
   if (geometry.samples != nullptr || geometry.outer < group ||
-      2 * geometry.inner * element_bytes > vector_bytes ||
+      geometry.inner * element_bytes > few_bytes ||
       plane_bytes_of(problem) > tuning::kMostScratchBytes / group) {
     return false;
   }
@@ -117,18 +118,22 @@ bool gains_from_planes_as_channels(const Problem& problem, int vector_bytes) {
     Problem staged = problem;
     staged.geometry.inner *= group;
     // In one plane, a scatter would wait for each sum that neighbouring windows share.
-    if (!routes_in_passes(staged)) return 2 * geometry.output_plane() > geometry.input_plane();
+    if (!routes_in_passes(staged)) {
+      return static_cast<double>(geometry.output_plane()) >
+             tuning::kCrowdedOutputShare * static_cast<double>(geometry.input_plane());
+    }
     if (geometry.input_plane() >= tuning::kSparseWinners * geometry.output_plane()) return false;
   }
 
   const Axis<int64_t>& width = geometry.axes[kWidth];
   const int64_t row_bytes = width.input * geometry.inner * element_bytes;
-  if (find_strip_window(problem, vector_bytes)) return 2 * row_bytes < vector_bytes;
+  if (find_strip_window(problem, vector_bytes)) return row_bytes < few_bytes;
   const int lane_bytes = is_extreme ? element_bytes : std::max<int>(element_bytes, sizeof(float));
   const int lanes = vector_bytes / lane_bytes;
   const Method method = width_method(problem, {lanes, lane_bytes, is_extreme});
   if (method == Method::kAlong || method == Method::kAcross) {
-    return width.input * geometry.inner < int64_t{lanes} * (width.kernel > kMostStripTaps ? 2 : 1);
+    const int64_t vectors = width.kernel > kMostStripTaps ? tuning::kFewestShiftedRowVectors : 1;
+    return width.input * geometry.inner < lanes * vectors;
   }
   return method == Method::kTurn && (problem.winner_format != Winners::kNone ||
                                      row_bytes < tuning::kMostStagedRowVectors * vector_bytes);

@@ -94,6 +94,12 @@ constexpr int64_t fewest_band_windows(int kernel, int stride) {
 
 // What is rearranged for the kernels at one time: enough to hide a plan, and a small part of L2.
 constexpr int64_t kStagedBytes = int64_t{128} << 10;
+// Planes are staged as channels when their own channels, or their rows, fill less of a vector.
+constexpr double kEmptyVectorShare = 0.5;
+// Rows shorter than this many vectors are mostly edge for a window too long for a strip.
+constexpr int64_t kFewestShiftedRowVectors = 2;
+// With more outputs than this for each input, neighbouring windows often have one winner.
+constexpr double kCrowdedOutputShare = 0.5;
 // Rows of more vectors than this are turned as cheaply as whole planes, unless they carry codes.
 constexpr int64_t kMostStagedRowVectors = 8;
 // A source of fewer parts than this stays in cache even if it is copied whole.
@@ -103,8 +109,8 @@ constexpr int64_t kTransposedRun = 64;
 // From here on, memcpy's wider vectors pay for calling it.
 constexpr int64_t kFewestMemcpyBytes = 256;
 // Fractional windows are gathered this many taps at a time, which stay in L1.
-constexpr int64_t kGatheredTaps = int64_t{6} << 10;
+constexpr int64_t kTapsGatheredAtOnce = int64_t{6} << 10;
 // The passes win on a plane whose windows have more taps than this, which pay for its tables.
-constexpr double kMostGatheredTaps = 2048;
+constexpr double kMostPlaneTapsToGather = 2048;
 
 }  // namespace fastpool::cpu::tuning

@@ -1,43 +1,51 @@
-// Finds the divisor of a window from the offset of its output.
+// The base of the codecs that need a window's divisor.
 #pragma once
 
-#include "cuda/narrow.h"
-#include "window/problem.h"
-#include "window/taps.h"
+#include "cuda/tensor_io.h"
 
 namespace fastpool::cuda {
 
-template <class Scalar, class Index>
-class Counts {
+template <class Scalar>
+class CountingCodec : public PlainCodec {
  public:
-  explicit Counts(const Problem& problem)
-      : divisor_(problem.divisor),
-        constant_(static_cast<Scalar>(problem.divisor.constant)),
-        axes_(with_index<Index>(problem.geometry).axes),
-        channels_(static_cast<Index>(problem.geometry.inner)),
-        places_(problem.geometry, Direction::kForward) {}
+  explicit CountingCodec(const Problem& problem)
+      : PlainCodec(problem),
+        divisor_(problem.divisor),
+        constant_(static_cast<Scalar>(divisor_.is_constant ? divisor_.constant : 1)),
+        reciprocal_(static_cast<Scalar>(1 / divisor_.constant)) {}
 
-  FASTPOOL_INLINE bool is_constant() const { return divisor_.is_constant; }
-  FASTPOOL_INLINE Scalar of(Index at) const { return is_constant() ? constant_ : varying(at); }
-
- private:
-  // A strip would otherwise hold one copy of this for each of its rows.
-  FASTPOOL_OUTLINE Scalar varying(Index at) const {
-    Index pixel = channels_.floor(at);
-    const PerAxis<Index> place = places_.peel(pixel);
-    Scalar count = 1;
-    FASTPOOL_UNROLL
-    for (int a = 0; a < kAxes; ++a) {
-      if (!axes_[a].is_unit()) count *= static_cast<Scalar>(divisor_.count(axes_[a], place[a]));
-    }
-    return count;
+  template <class Index>
+  FASTPOOL_INLINE Scalar count(const Axis<Index>& axis, Index window) const {
+    return divisor_.is_constant ? 1 : varying_count(axis, window);
   }
 
+ protected:
+  template <class Index>
+  FASTPOOL_INLINE Scalar varying_count(const Axis<Index>& axis, Index window) const {
+    return static_cast<Scalar>(divisor_.count(axis, window));
+  }
+
+  FASTPOOL_INLINE Scalar divisor(Scalar count) const { return count * constant_; }
+
+  FASTPOOL_INLINE Scalar reciprocal(Scalar count) const {
+    return divisor_.is_constant ? reciprocal_ : reciprocal_of(count);
+  }
+
+  static FASTPOOL_INLINE Scalar reciprocal_of(Scalar count) {
+#ifdef __CUDA_ARCH__
+    // A division has a branch for extreme values, which no count is.
+    if constexpr (std::is_same_v<Scalar, float>) {
+      float guess;
+      asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(guess) : "f"(count));
+      return std::fma(std::fma(-count, guess, 1.0F), guess, guess);
+    }
+#endif
+    return 1 / count;
+  }
+
+ private:
   Divisor divisor_;
-  Scalar constant_;
-  PerAxis<Axis<Index>> axes_;
-  Divider<Index> channels_;
-  Places<Index> places_;
+  Scalar constant_, reciprocal_;
 };
 
 }  // namespace fastpool::cuda

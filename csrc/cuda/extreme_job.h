@@ -8,21 +8,23 @@
 namespace fastpool::cuda {
 
 template <class Lanes>
-class MirrorCodec {
+class MirrorCodec : public PlainCodec {
  public:
+  static constexpr bool kKeepsZeroNeutral = false;
+
   explicit MirrorCodec(const Problem& problem)
-      : mirror_(Mirror::of<typename Lanes::Scalar>(problem)) {
+      : PlainCodec(problem), mirror_(Mirror::of<typename Lanes::Scalar>(problem)) {
     if constexpr (Lanes::kCount == 2) {
       mirror_ = {Lanes::code(static_cast<uint16_t>(mirror_.keep)),
                  Lanes::code(static_cast<uint16_t>(mirror_.flip))};
     }
   }
-  template <class State, class Index>
-  FASTPOOL_INLINE void decode(State& state, Index /*at*/) const {
+  template <class State, class AnySite>
+  FASTPOOL_INLINE void decode(State& state, const AnySite& /*site*/) const {
     state.map_values([&](auto value) { return mirror_.decode(value); });
   }
-  template <class State, class Index>
-  FASTPOOL_INLINE void encode(State& state, Index /*at*/) const {
+  template <class State, class AnySite>
+  FASTPOOL_INLINE void encode(State& state, const AnySite& /*site*/) const {
     state.map_values([&](auto value) { return mirror_.encode(value); });
   }
 
@@ -36,26 +38,24 @@ struct ExtremeLanes : ScalarLanes<Wide<T>, Index> {
   static FASTPOOL_INLINE Wide<T> lowest() { return lowest_element<T>(); }
 };
 
-template <template <class> class Reducer, class T, class Lanes, int kPack>
+template <template <class> class Reducer, class T, class Lanes, class Access>
 struct ExtremeIo {
-  using State = States<Reducer<Lanes>, kPack>;
-  using Source = TensorSource<T, State, MirrorCodec<Lanes>>;
-  using Sink = TensorSink<T, State, MirrorCodec<Lanes>>;
+  using State = States<Reducer<Lanes>, Access::kElements>;
+  using Source = TensorSource<T, State, Access, MirrorCodec<Lanes>>;
+  using Sink = TensorSink<T, State, Access, MirrorCodec<Lanes>>;
 };
 
 template <template <class> class Reducer, class T, bool kPairsHalves>
 struct ExtremeJob : JobDefaults<T, Direction::kForward> {
-  template <int kPack, class Index>
-  using Io = ExtremeIo<Reducer, T,
-                       std::conditional_t<kPairsHalves && kIsHalf<T> && (kPack > 1), PairLanes<T>,
-                                          ExtremeLanes<T, Index>>,
-                       kPack>;
-  template <int kPack, class Index>
-  using Source = typename Io<kPack, Index>::Source;
-  template <int kPack, class Index>
-  using Sink = typename Io<kPack, Index>::Sink;
-  template <int kPack>
-  using RowSource = typename ExtremeIo<Reducer, T, ExtremeLanes<T, int32_t>, kPack>::Source;
+  template <class Access, class Index>
+  using Lanes = std::conditional_t<kPairsHalves && kIsHalf<T> && (Access::kElements > 1),
+                                   PairLanes<T>, ExtremeLanes<T, Index>>;
+  template <class Access, class Index>
+  using Source = typename ExtremeIo<Reducer, T, Lanes<Access, Index>, Access>::Source;
+  template <class Access, class Index>
+  using Sink = typename ExtremeIo<Reducer, T, Lanes<Access, Index>, Access>::Sink;
+  template <class Access>
+  using RowSource = typename ExtremeIo<Reducer, T, ExtremeLanes<T, int32_t>, Access>::Source;
 };
 
 }  // namespace fastpool::cuda

@@ -1,10 +1,10 @@
 // Any windows, either way. A thread takes a few rows of one column, and walks the taps of each.
 #pragma once
 
-#include <utility>
-
+#include "cuda/access.h"
 #include "cuda/launch.h"
 #include "cuda/narrow.h"
+#include "cuda/work.h"
 #include "window/taps.h"
 #include "window/winners.h"
 
@@ -22,74 +22,90 @@ struct General {
   Index rows;
 
   FASTPOOL_INLINE void operator()(Index thread) const {
-    const Index channel = packs.peel(thread) * State::kElements;
+    const Index channel = packs.peel(thread) * Sink::kChannels;
     PerAxis<Index> place = places.peel(thread);
-    const PerAxis<Axis<Index>> axes = geometry.axes_in(thread);
-    const Index height = axes[kHeight].results(kTo);
+    const PerAxis<Axis<Index>> axes = axes_for<Source>(geometry, thread);
+    const auto& [depth, height, width] = axes;
     const Index source_at = thread * geometry.source_plane(kTo) * geometry.inner + channel;
-    const Index slice = thread * axes[kDepth].results(kTo) + place[kDepth];
+    const Index pitch = width.results(kTo) * geometry.inner;
+    const Index slice = thread * depth.results(kTo) + place[kDepth];
+    const Index result_at =
+        slice * height.results(kTo) * pitch + place[kWidth] * geometry.inner + channel;
+    const auto count = [&](int a) {
+      return kTo == Direction::kForward ? sink.codec.count(axes[a], place[a]) : 1;
+    };
+    const auto column_count = count(kDepth) * count(kWidth);
+
     PerAxis<Span<Index>> spans{
-        axes[kDepth].span(kTo, place[kDepth]), {}, axes[kWidth].span(kTo, place[kWidth])};
+        depth.span(kTo, place[kDepth]), {0, -1}, width.span(kTo, place[kWidth])};
+    State state = State::none();
     place[kHeight] *= rows;
     FASTPOOL_KEEP_LOOP
-    for (const Index end = std::min(place[kHeight] + rows, height); place[kHeight] < end;
-         ++place[kHeight]) {
-      spans[kHeight] = axes[kHeight].span(kTo, place[kHeight]);
-      const Index pixel =
-          (slice * height + place[kHeight]) * axes[kWidth].results(kTo) + place[kWidth];
-      sink.store(pixel * geometry.inner + channel, fold(axes, place, spans, source_at));
+    for (const Index end = std::min(place[kHeight] + rows, height.results(kTo));
+         place[kHeight] < end; ++place[kHeight]) {
+      const Span<Index> last = spans[kHeight];
+      spans[kHeight] = height.span(kTo, place[kHeight]);
+      // Rows with the same readers get the same sum.
+      if (kTo == Direction::kForward || State::kRoutes || spans[kHeight].first != last.first ||
+          spans[kHeight].count != last.count) {
+        state = fold(axes, place, spans, source_at);
+      }
+      sink.store(result_at + place[kHeight] * pitch, state, column_count * count(kHeight));
     }
   }
 
  private:
   FASTPOOL_INLINE State fold(const PerAxis<Axis<Index>>& axes, const PerAxis<Index>& place,
                              const PerAxis<Span<Index>>& spans, Index source_at) const {
-    State state = State::starting_at(kNoWinner);
-    bool first = true;
-    for_each_tap(kTo, axes, place, spans, [&](Index pixel, Index code) {
-      const State next = source.load(source_at + pixel * geometry.inner);
-      if constexpr (State::kRoutes && Sink::kIsScratch) {
-        state.take(next, code, axes[kWidth].weight);
-      } else if (State::kFindsWinners && first) {
-        state = State::from(next, code);
-      } else {
-        state.take(next, code);
+    const auto from = [&](int a, Index tap) { return spans[a].first + tap * axes[a].step(kTo); };
+    const auto code = [&](int a, Index tap) { return axes[a].code(kTo, place[a], from(a, tap)); };
+    const auto count = [&](int a, Index tap) {
+      return kTo == Direction::kBackward ? source.codec.count(axes[a], from(a, tap)) : 1;
+    };
+    State state = State::none();
+    if constexpr (State::kFindsWinners) {
+      const bool is_empty = std::min({spans[0].count, spans[1].count, spans[2].count}) == 0;
+      state = State::starting_at(is_empty ? kNoWinner
+                                          : code(kDepth, 0) + code(kHeight, 0) + code(kWidth, 0));
+    }
+    FASTPOOL_KEEP_LOOP
+    for (Index d = 0; d < spans[kDepth].count; ++d) {
+      const Index slice_code = code(kDepth, d);
+      const auto slice_count = count(kDepth, d);
+      FASTPOOL_KEEP_LOOP
+      for (Index h = 0; h < spans[kHeight].count; ++h) {
+        const Index row = from(kDepth, d) * axes[kHeight].sources(kTo) + from(kHeight, h);
+        const Index row_at = source_at + row * axes[kWidth].sources(kTo) * geometry.inner;
+        const Index row_code = slice_code + code(kHeight, h);
+        const auto row_count = slice_count * count(kHeight, h);
+        FASTPOOL_UNROLL_TWICE
+        for (Index w = 0; w < spans[kWidth].count; ++w) {
+          const Index at = row_at + from(kWidth, w) * geometry.inner;
+          state.take(source.load(at, true, row_count * count(kWidth, w)),
+                     row_code + code(kWidth, w));
+        }
       }
-      first = false;
-    });
+    }
     return state;
   }
 };
 
-// About how many sources a result has.
-inline int64_t typical_taps(const AxisShape<int64_t>& axis, Direction to) {
-  const int64_t taps = std::min(axis.kernel, ceil_div(axis.input, axis.dilation));
-  if (to == Direction::kForward) return taps;
-  const int64_t stride = axis.is_regular() ? axis.stride : axis.input / axis.output;
-  return std::clamp<int64_t>(taps / std::max<int64_t>(stride, 1), 1, axis.output);
-}
-
-inline int64_t typical_taps(const Geometry<int64_t>& geometry, Direction to) {
-  int64_t taps = 1;
-  for (const Axis<int64_t>& axis : geometry.axes) taps *= typical_taps(axis, to);
-  return taps;
-}
-
 template <Direction kTo, class Index, class Source, class Sink>
 void general(Geometry<int64_t> geometry, const Source& source, const Sink& sink, Device& device) {
   auto& [depth, height, width] = geometry.axes;
-  if (depth.is_unit() && height.is_unit()) {
-    // Lines become the rows that a thread shares its set-up among.
-    const int64_t lines = std::exchange(geometry.outer, 1);
-    height = Axis<int64_t>({.input = lines, .output = lines, .weight = 0});
+  const int64_t packs = geometry.inner / Sink::kChannels;
+  if (depth.is_unit() && height.is_unit() && geometry.inner >= tuning::kFewestRowChannels) {
+    std::swap(height, width);
   }
-  const int64_t packs = geometry.inner / Sink::State::kElements;
+  geometry = with_lines_as_rows(geometry);
   const int64_t results = geometry.outer * geometry.result_plane(kTo) * packs;
-  const int64_t rows =
-      std::clamp<int64_t>(std::min(tuning::kGeneralTaps / typical_taps(geometry, kTo),
-                                   results / tuning::kResidentThreads),
-                          1, height.results(kTo));
-  const int64_t bands = ceil_div(height.results(kTo), rows);
+  const int64_t most_rows =
+      (Source::kAccesses > 1 ? tuning::kGeneralTapsApart : tuning::kGeneralTaps) /
+      typical_taps(geometry, kTo);
+  const int64_t bands = ceil_div<int64_t>(
+      height.results(kTo),
+      std::max<int64_t>(std::min(most_rows, results / tuning::kGeneralThreads), 1));
+  const int64_t rows = ceil_div(height.results(kTo), bands);
   launch(
       General<kTo, Index, Source, Sink>{
           source, sink, with_index<Index>(geometry), Divider<Index>(static_cast<Index>(packs)),

@@ -1,6 +1,7 @@
 #include "cuda/kernels.h"
 
 #include "cuda/narrow.h"
+#include "cuda/pack.h"
 #include "cuda/tuning.h"
 #include "window/element.h"
 #include "window/winners.h"
@@ -27,9 +28,7 @@ bool is_narrow(const AxisShape<int64_t>& axis, int64_t limit) {
 Problem slice(Problem problem, int64_t first, int64_t count) {
   Geometry<int64_t>& geometry = problem.geometry;
   const auto advance = [&]<class Void>(Void*& pointer, int64_t plane, size_t bytes) {
-    using Byte = std::conditional_t<std::is_const_v<Void>, const char, char>;
-    if (pointer == nullptr) return;
-    pointer = static_cast<Byte*>(pointer) + first * plane * geometry.inner * bytes;
+    if (pointer != nullptr) pointer = advanced(pointer, first * plane * geometry.inner, bytes);
   };
   const size_t bytes = size_of(problem.dtype);
   advance(problem.source, geometry.source_plane(problem.direction), bytes);

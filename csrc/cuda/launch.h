@@ -4,61 +4,71 @@
 
 #include <c10/macros/Macros.h>
 
-#include <array>
 #include <bit>
 #include <cstdint>
+#include <vector>
 
+#include "cuda/pack.h"
 #include "cuda/tuning.h"
 #include "window/problem.h"
 
 namespace fastpool::cuda {
 
+constexpr int64_t kWarp = 32;
+
 // How a block's threads form groups whose `workers` each merge their results into one.
 // `side_by_side` groups are interleaved. Both are powers of two.
 struct Grouping {
-  int side_by_side;
-  int workers;
-  int side_bits = std::countr_zero(static_cast<unsigned>(side_by_side));
-  int worker_bits = std::countr_zero(static_cast<unsigned>(workers));
+  Grouping(int side_by_side, int workers)
+      : side_by_side(side_by_side),
+        workers(workers),
+        threads(std::max(side_by_side * workers, tuning::kBlockThreads)),
+        side_bits_(std::countr_zero(static_cast<unsigned>(side_by_side))),
+        worker_bits_(std::countr_zero(static_cast<unsigned>(workers))) {}
 
-  FASTPOOL_INLINE int groups_per_block() const { return tuning::kGroupBlockThreads >> worker_bits; }
-  FASTPOOL_INLINE int worker(int thread) const { return (thread >> side_bits) & (workers - 1); }
+  FASTPOOL_INLINE int groups_per_block() const { return threads >> worker_bits_; }
+  FASTPOOL_INLINE int worker(int thread) const { return (thread >> side_bits_) & (workers - 1); }
   FASTPOOL_INLINE int64_t group(int64_t block, int thread) const {
-    return block * groups_per_block() + (thread >> (side_bits + worker_bits) << side_bits) +
+    return block * groups_per_block() + (thread >> (side_bits_ + worker_bits_) << side_bits_) +
            (thread & (side_by_side - 1));
   }
+
+  int side_by_side, workers, threads;
+
+ private:
+  int side_bits_, worker_bits_;
 };
 
-// The steps of a block of groups, between which its threads wait for each other. A kernel has
+// What each thread of a group does before and after the merging. A kernel has
 // `State partial(group, worker)` and `finish(group, state)`.
 template <class Kernel>
 struct GroupSteps {
   using State = typename Kernel::State;
+  using Index = typename Kernel::Index;
   Kernel kernel;
   Grouping grouping;
-  typename Kernel::Index groups;
+  int64_t groups;
 
-  FASTPOOL_INLINE void begin(int64_t block, int thread, State* shared) const {
+  FASTPOOL_INLINE State begin(int64_t block, int thread) const {
     const int64_t group = grouping.group(block, thread);
-    shared[thread] = group < groups ? kernel.partial(static_cast<typename Kernel::Index>(group),
-                                                     grouping.worker(thread))
-                                    : State::none();
+    return group < groups ? kernel.partial(static_cast<Index>(group), grouping.worker(thread))
+                          : State::none();
   }
-  FASTPOOL_INLINE void halve(int left, int thread, State* shared) const {
-    if (grouping.worker(thread) >= left) return;
-    State state = shared[thread];
-    state.merge(shared[thread + left * grouping.side_by_side]);
-    shared[thread] = state;
-  }
-  FASTPOOL_INLINE void end(int64_t block, int thread, const State* shared) const {
+  FASTPOOL_INLINE void end(int64_t block, int thread, const State& state) const {
     const int64_t group = grouping.group(block, thread);
     if (grouping.worker(thread) == 0 && group < groups) {
-      kernel.finish(static_cast<typename Kernel::Index>(group), shared[thread]);
+      kernel.finish(static_cast<Index>(group), state);
     }
   }
 };
 
 #ifdef __CUDACC__
+
+template <class State>
+__device__ State* shared_states() {
+  extern __shared__ int4 memory[];
+  return reinterpret_cast<State*>(memory);
+}
 
 template <class Kernel>
 __global__ void __launch_bounds__(tuning::kBlockThreads)
@@ -68,16 +78,42 @@ __global__ void __launch_bounds__(tuning::kBlockThreads)
 }
 
 template <class Kernel>
-__global__ void __launch_bounds__(tuning::kGroupBlockThreads)
+__global__ void __launch_bounds__(tuning::kGroupThreadsBound)
     run_groups(const __grid_constant__ GroupSteps<Kernel> steps) {
-  __shared__ typename Kernel::State shared[tuning::kGroupBlockThreads];
+  using State = typename Kernel::State;
+  const Grouping& grouping = steps.grouping;
   const int thread = static_cast<int>(threadIdx.x);
-  steps.begin(blockIdx.x, thread, shared);
-  for (int left = steps.grouping.workers / 2; left > 0; left /= 2) {
+  State state = steps.begin(blockIdx.x, thread);
+  int left = grouping.workers / 2;
+  for (State* const shared = shared_states<State>(); left * grouping.side_by_side >= kWarp;
+       left /= 2) {
+    if (grouping.worker(thread) / 2 < left) store_whole(shared + thread, state);
     __syncthreads();
-    steps.halve(left, thread, shared);
+    if (grouping.worker(thread) < left) {
+      state.merge(load_whole<State>(shared + thread + left * grouping.side_by_side));
+    }
   }
-  steps.end(blockIdx.x, thread, shared);
+  FASTPOOL_KEEP_LOOP
+  for (; left > 0; left /= 2) {
+    auto other = same_bits<Words<State>>(state);
+    for (auto& word : other.words) word = __shfl_down_sync(~0U, word, left * grouping.side_by_side);
+    state.merge(same_bits<State>(other));
+  }
+  steps.end(blockIdx.x, thread, state);
+}
+
+template <class Kernel>
+__global__ void __launch_bounds__(tuning::kPhaseThreadsBound, 4)
+    run_phases(const __grid_constant__ Kernel kernel) {
+  const auto part = kernel.part(static_cast<int32_t>(blockIdx.x));
+  FASTPOOL_UNROLL
+  for (int phase = 0; phase < Kernel::kPhases; ++phase) {
+    if (phase > 0) __syncthreads();
+    FASTPOOL_KEEP_LOOP
+    for (int item = threadIdx.x; item < kernel.items[phase]; item += blockDim.x) {
+      kernel(phase, part, item, shared_states<typename Kernel::State>());
+    }
+  }
 }
 
 #endif
@@ -97,20 +133,46 @@ void launch(const Kernel& kernel, int64_t threads, [[maybe_unused]] const Device
 template <class Kernel>
 void launch_groups(const Kernel& kernel, int64_t groups, Grouping grouping,
                    [[maybe_unused]] const Device& device) {
-  const GroupSteps<Kernel> steps{kernel, grouping, static_cast<typename Kernel::Index>(groups)};
+  using State = typename Kernel::State;
+  const GroupSteps<Kernel> steps{kernel, grouping, groups};
   const auto blocks = ceil_div<int64_t>(groups, grouping.groups_per_block());
-  constexpr int kThreads = tuning::kGroupBlockThreads;
 #ifdef __CUDACC__
-  run_groups<<<static_cast<unsigned>(blocks), kThreads, 0,
+  const bool fits_warp = grouping.side_by_side * grouping.workers <= kWarp;
+  run_groups<<<static_cast<unsigned>(blocks), grouping.threads,
+               fits_warp ? 0 : grouping.threads * sizeof(State),
                static_cast<cudaStream_t>(device.stream)>>>(steps);
 #else
-  std::array<typename Kernel::State, kThreads> shared;
+  std::vector<State> states(grouping.threads);
   for (int64_t block = 0; block < blocks; ++block) {
-    for (int thread = 0; thread < kThreads; ++thread) steps.begin(block, thread, shared.data());
+    const auto for_each_thread = [&](auto step) {
+      for (int thread = 0; thread < grouping.threads; ++thread) step(thread, states[thread]);
+    };
+    for_each_thread([&](int thread, State& state) { state = steps.begin(block, thread); });
     for (int left = grouping.workers / 2; left > 0; left /= 2) {
-      for (int thread = 0; thread < kThreads; ++thread) steps.halve(left, thread, shared.data());
+      for_each_thread([&](int thread, State& state) {
+        if (grouping.worker(thread) < left) state.merge(states[thread + left * grouping.side_by_side]);
+      });
     }
-    for (int thread = 0; thread < kThreads; ++thread) steps.end(block, thread, shared.data());
+    for_each_thread([&](int thread, const State& state) { steps.end(block, thread, state); });
+  }
+#endif
+}
+
+// A block works through `kernel.items[phase]` in each of `kPhases`, and keeps `states` between them.
+template <class Kernel>
+void launch_phases(const Kernel& kernel, int64_t blocks, int64_t states,
+                   [[maybe_unused]] const Device& device) {
+  using State = typename Kernel::State;
+#ifdef __CUDACC__
+  run_phases<<<static_cast<unsigned>(blocks), static_cast<unsigned>(tuning::kTileThreads),
+               states * sizeof(State), static_cast<cudaStream_t>(device.stream)>>>(kernel);
+#else
+  std::vector<State> shared(states);
+  while (blocks-- > 0) {
+    const auto part = kernel.part(static_cast<int32_t>(blocks));
+    for (int phase = 0; phase < Kernel::kPhases; ++phase) {
+      for (int item = kernel.items[phase]; item-- > 0;) kernel(phase, part, item, shared.data());
+    }
   }
 #endif
 }

@@ -6,67 +6,63 @@
 namespace fastpool::cuda {
 namespace {
 
-template <class T, Direction kTo, class Index>
-class LpCodec {
-  using Scalar = Wide<T>;
-
+template <class T, Direction kTo, class Access, class Scalar = Wide<T>>
+class LpCodec : public CountingCodec<Scalar> {
  public:
-  explicit LpCodec(const Problem& problem)
-      : lp_(problem),
-        counts_(problem),
-        inputs_(static_cast<const T*>(problem.input)),
-        norms_(static_cast<const T*>(problem.output)) {}
+  static constexpr bool kKeepsZeroNeutral = false;
 
-  template <class State>
-  FASTPOOL_INLINE void decode(State& state, Index at) const {
+  explicit LpCodec(const Problem& problem)
+      : CountingCodec<Scalar>(problem),
+        lp_(problem),
+        inputs_(result_like<Access>(problem, problem.input, sizeof(T))),
+        norms_(source_like<Access>(problem, problem.output, sizeof(T))) {}
+
+  template <class State, class AnySite>
+  FASTPOOL_INLINE void decode(State& state, const AnySite& site) const {
     if constexpr (kTo == Direction::kForward) {
       state.map_values([&](Scalar input) { return lp_.term(input); });
     } else {
-      const Scalar count = counts_.of(at);
-      map_with(state, norms_ + at, [&](Scalar gradient, Scalar norm) {
-        return lp_.window_slope(gradient, norm, count);
+      map_with(state, norms_.template load<T>(site.at, true), [&](Scalar gradient, Scalar norm) {
+        return lp_.window_slope(gradient, norm, this->divisor(site.count));
       });
     }
   }
 
-  template <class State>
-  FASTPOOL_INLINE void encode(State& state, Index at) const {
+  template <class State, class AnySite>
+  FASTPOOL_INLINE void encode(State& state, const AnySite& site) const {
     if constexpr (kTo == Direction::kForward) {
-      const Scalar count = counts_.of(at);
-      state.map_values([&](Scalar sum) { return lp_.norm(sum, count); });
+      state.map_values([&](Scalar sum) { return lp_.norm(sum, this->divisor(site.count)); });
     } else {
-      map_with(state, inputs_ + at,
+      map_with(state, inputs_.template load<T>(site.at, true),
                [&](Scalar slopes, Scalar input) { return lp_.input_gradient(slopes, input); });
     }
   }
 
  private:
-  template <class State, class Map>
-  static FASTPOOL_INLINE void map_with(State& state, const T* saved, Map map) {
-    const auto pack = load_whole<Pack<T, State::kCount>>(saved);
+  template <class State, class Saved, class Map>
+  static FASTPOOL_INLINE void map_with(State& state, const Saved& saved, Map map) {
     FASTPOOL_UNROLL
     for (int i = 0; i < State::kCount; ++i) {
-      state.parts[i].value = map(state.parts[i].value, static_cast<Scalar>(pack.items[i]));
+      state.parts[i].value = map(state.parts[i].value, saved[i]);
     }
   }
 
-  Lp<ScalarLanes<Scalar, Index>> lp_;
-  Counts<Scalar, Index> counts_;
-  const T* inputs_;
-  const T* norms_;
+  Lp<ScalarLanes<Scalar, int32_t>> lp_;
+  typename Access::template Tensor<const void> inputs_, norms_;
 };
 
 template <class T, Direction kTo>
 struct LpJob : JobDefaults<T, kTo> {
+  // These unroll many loads, and each would hold a copy of every power's code.
   static constexpr bool kHasStrips = false;
-  static constexpr bool kHasPasses = false;
+  static constexpr bool kHasTiles = false;
 
-  template <int kPack, class Index>
-  using Source = TensorSource<T, SumState<T, kPack, Index>, LpCodec<T, kTo, Index>>;
-  template <int kPack, class Index>
-  using Sink = TensorSink<T, SumState<T, kPack, Index>, LpCodec<T, kTo, Index>>;
-  template <int kPack>
-  using RowSource = Source<kPack, int32_t>;
+  template <class Access, class Index>
+  using Source = TensorSource<T, SumState<T, Access, Index>, Access, LpCodec<T, kTo, Access>>;
+  template <class Access, class Index>
+  using Sink = TensorSink<T, SumState<T, Access, Index>, Access, LpCodec<T, kTo, Access>>;
+  template <class Access>
+  using RowSource = Source<Access, int32_t>;
 };
 
 }  // namespace

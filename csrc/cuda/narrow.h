@@ -1,6 +1,8 @@
 // Kernels index in 32 bits wherever they can, and large tensors are cut up so that they can.
 #pragma once
 
+#include <utility>
+
 #include "window/geometry.h"
 
 namespace fastpool::cuda {
@@ -17,11 +19,25 @@ Geometry<Index> with_index(const Geometry<int64_t>& wide) {
           wide.samples_per_plane};
 }
 
-// One axis between `outer` and `inner` elements.
-inline Geometry<int64_t> line_geometry(int64_t outer, const Axis<int64_t>& axis, int64_t inner) {
-  Geometry<int64_t> line{.outer = outer, .inner = inner, .axes = {}};
-  line.axes[kWidth] = axis;
-  return line;
+// A thread's axes.
+template <class Source, class Index>
+FASTPOOL_INLINE PerAxis<Axis<Index>> axes_for(const Geometry<Index>& geometry, Index plane) {
+  if constexpr (Source::kMayBeFractional) {
+    return geometry.axes_in(plane);
+  } else {
+    const auto& [depth, height, width] = geometry.axes;
+    return {depth.known_unsampled(), height.known_unsampled(), width.known_unsampled()};
+  }
+}
+
+// Lines become the rows of one plane, for kernels whose threads take several rows.
+inline Geometry<int64_t> with_lines_as_rows(Geometry<int64_t> geometry) {
+  auto& [depth, height, width] = geometry.axes;
+  if (depth.is_unit() && height.is_unit()) {
+    const int64_t lines = std::exchange(geometry.outer, 1);
+    height = Axis<int64_t>({.input = lines, .output = lines, .weight = depth.weight});
+  }
+  return geometry;
 }
 
 }  // namespace fastpool::cuda

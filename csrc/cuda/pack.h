@@ -1,4 +1,4 @@
-// A thread works on a pack of neighbouring channels, which it loads and stores in one access.
+// A thread works on a pack of elements whose windows are alike.
 #pragma once
 
 #include <algorithm>
@@ -9,11 +9,6 @@
 #include "window/reducers.h"
 
 namespace fastpool::cuda {
-
-// Single 8-byte elements already make wide enough loads.
-template <class T>
-constexpr int kPackElements =
-    sizeof(T) == 8 ? 1 : std::min<int>(tuning::kPackBytes / sizeof(T), tuning::kMostPackElements);
 
 template <size_t kBytes>
 constexpr size_t kAccessBytes = std::min<size_t>(kBytes & (0 - kBytes), tuning::kPackBytes);
@@ -39,6 +34,12 @@ FASTPOOL_INLINE Data load_whole(const void* from) {
 template <class Data>
 FASTPOOL_INLINE void store_whole(void* to, const Data& data) {
   *static_cast<Words<Data>*>(to) = same_bits<Words<Data>>(data);
+}
+
+template <class Void>
+Void* advanced(Void* pointer, int64_t elements, size_t element_bytes) {
+  using Byte = std::conditional_t<std::is_const_v<Void>, const char, char>;
+  return static_cast<Byte*>(pointer) + elements * element_bytes;
 }
 
 // A reducer for each element, or pair, of a pack. All take the same tap.
@@ -80,11 +81,19 @@ struct alignas(kAccessBytes<sizeof(Reducer) * kElementCount / Reducer::Lanes::kC
     return generate([&](int i) { return Reducer::from(next.parts[i], tap(code)); });
   }
 
-  // Only a routed gradient heeds `range`: see OuterTap.
-  template <class Index, class... Range>
-  FASTPOOL_INLINE void take(const States& next, Index code, Range... range) {
+  template <class Index>
+  FASTPOOL_INLINE void take(const States& next, Index code) {
     FASTPOOL_UNROLL
-    for (int i = 0; i < kCount; ++i) parts[i].take(next.parts[i], tap(code, range...));
+    for (int i = 0; i < kCount; ++i) parts[i].take(next.parts[i], tap(code));
+  }
+
+  template <class Index>
+  FASTPOOL_INLINE void begin_or_take(bool begins, const States& next, Index code) {
+    if (begins) {
+      *this = from(next, code);
+    } else {
+      take(next, code);
+    }
   }
 
   template <class Map>
@@ -102,40 +111,6 @@ struct alignas(kAccessBytes<sizeof(Reducer) * kElementCount / Reducer::Lanes::kC
   template <class Index>
   static FASTPOOL_INLINE Tap<typename Lanes::Code> tap(Index code) {
     return {Lanes::code(code)};
-  }
-  template <class Index>
-  static FASTPOOL_INLINE OuterTap<typename Lanes::Code> tap(Index code, Index range) {
-    return {Lanes::code(code), Lanes::code(range)};
-  }
-};
-
-// States between two launches. Like a tensor's source and sink, it is addressed in elements.
-template <class S>
-struct Scratch {
-  using State = S;
-  static constexpr bool kIsScratch = true;
-  State* states = nullptr;
-
-  static Scratch allocate(int64_t elements, Device& device) {
-    return {static_cast<State*>(device.allocate(elements / State::kElements * sizeof(State)))};
-  }
-  template <class Index>
-  FASTPOOL_INLINE State load(Index at) const {
-    return load_whole<State>(place(at));
-  }
-  template <class Index>
-  FASTPOOL_INLINE State load_if(bool real, Index at) const {
-    return real ? load(at) : State::none();
-  }
-  template <class Index>
-  FASTPOOL_INLINE void store(Index at, const State& state) const {
-    store_whole(place(at), state);
-  }
-
- private:
-  template <class Index>
-  FASTPOOL_INLINE State* place(Index at) const {
-    return states + static_cast<std::make_unsigned_t<Index>>(at) / State::kElements;
   }
 };
 

@@ -1,15 +1,16 @@
-// The planner: picks the width of a pack and the algorithm.
+// The planner: picks the algorithm, and the packs that it works on.
 //
-// A job is a class with `Source<kPack, Index>` and `Sink<kPack, Index>`, each made from a Problem,
-// and the members of `JobDefaults`. Forward it also has `RowSource<kPack>`, whose halves are not
-// paired.
+// A job is a class with `Source<Access, Index>` and `Sink<Access, Index>`, each made from a
+// Problem, and the members of `JobDefaults`. Forward it also has `RowSource<Access>`, whose halves
+// are not paired.
 #pragma once
 
+#include "cuda/general.h"
 #include "cuda/kernels.h"
 #include "cuda/reduce.h"
-#include "cuda/slide.h"
 #include "cuda/spread.h"
 #include "cuda/strip.h"
+#include "cuda/tile.h"
 
 namespace fastpool::cuda {
 
@@ -17,69 +18,98 @@ template <class T, Direction kDirection>
 struct JobDefaults {
   static constexpr Direction kTo = kDirection;
   static constexpr int kPack = kPackElements<T>;
+  // Halves fill a register in pairs; wider elements share enough among the rows of a strip.
+  using StripPlanes = std::conditional_t<(sizeof(T) < 4), Apart<2>, Single>;
   // Strips are most of the build time, so they are for the types that networks run in.
   static constexpr bool kHasStrips = std::is_same_v<Wide<T>, float>;
-  static constexpr bool kHasPasses = true;
+  static constexpr bool kHasTiles = true;
 };
 
-template <class Job, class Index, class Source, class Sink>
-void reduce_or_general(const Geometry<int64_t>& geometry, const Source& source, const Sink& sink,
-                       Device& device) {
-  if constexpr (Job::kTo == Direction::kForward) {
-    if (try_reduce<Index>(geometry, source, sink, device)) return;
+// What a kernel works on.
+template <class Job, class Access, class Index = int32_t>
+struct Operands {
+  explicit Operands(const Problem& problem)
+      : geometry(problem.geometry), source(problem), sink(problem) {
+    geometry.outer = Access::outer_left(geometry.outer);
   }
-  general<Job::kTo, Index>(geometry, source, sink, device);
+
+  Geometry<int64_t> geometry;
+  typename Job::template Source<Access, Index> source;
+  typename Job::template Sink<Access, Index> sink;
+};
+
+template <class Job>
+bool has_channel_packs(const Problem& problem) {
+  return Job::kPack > 1 && problem.geometry.inner % Job::kPack == 0;
 }
 
-template <class Job, class Source, class Sink>
-void run_narrow(const Geometry<int64_t>& geometry, const Source& source, const Sink& sink,
-                Device& device) {
-  if constexpr (Job::kHasStrips) {
-    if (try_strip<Job::kTo>(geometry, source, sink, device)) return;
+template <class Job, class Access>
+bool try_strips_with(const Problem& problem, Device& device) {
+  const Operands<Job, Access> on(problem);
+  return try_strip<Job::kTo>(on.geometry, on.source, on.sink, device);
+}
+
+template <class Job>
+bool try_strips(const Problem& problem, Device& device) {
+  return has_channel_packs<Job>(problem)
+             ? try_strips_with<Job, Adjacent<Job::kPack>>(problem, device)
+             : try_strips_with<Job, typename Job::StripPlanes>(problem, device);
+}
+
+template <Direction kTo, class Index, class Source, class Sink>
+void reduce_or_general(const Geometry<int64_t>& geometry, const Source& source, const Sink& sink,
+                       Device& device) {
+  if constexpr (kTo == Direction::kForward) {
+    if (try_reduce<Index>(geometry, source, sink, device)) return;
   }
-  if constexpr (Job::kHasPasses) {
-    if (try_passes<Job::kTo>(geometry, source, sink, device)) return;
-  }
-  reduce_or_general<Job, int32_t>(geometry, source, sink, device);
+  general<kTo, Index>(geometry, source, sink, device);
 }
 
 // Packs for channels-first, where they lie along the width.
 template <class Job>
 bool try_row_packs(const Problem& problem, Device& device) {
-  using Sink = typename Job::template Sink<1, int32_t>;
-  using Source = typename Job::template Source<1, int32_t>;
+  using Row = Adjacent<Job::kPack>;
+  const Operands<Job, Single> on(problem);
   if constexpr (Job::kTo == Direction::kForward) {
-    const auto geometry = in_packs(problem.geometry, Job::kPack);
-    if (!geometry || problem.geometry.any_axis([](const auto& axis) { return axis.overlaps(); })) {
-      return false;
-    }
-    using Packs = typename Job::template RowSource<Job::kPack>;
-    const FoldedSource<Packs, typename Sink::State> source{Packs(problem)};
-    reduce_or_general<Job, int32_t>(*geometry, source, Sink(problem), device);
+    const auto packed = in_packs(on.geometry, Job::kPack);
+    if (!packed || !problem.divisor.is_constant) return false;
+    using Packs = typename Job::template RowSource<Row>;
+    const FoldedSource<Packs, typename decltype(on.sink)::State> folded{Packs(problem)};
+    reduce_or_general<Job::kTo, int32_t>(*packed, folded, on.sink, device);
     return true;
   } else {
-    using PackSink = typename Job::template Sink<Job::kPack, int32_t>;
-    return try_spread(problem.geometry, Source(problem), PackSink(problem), device);
+    return try_spread(on.geometry, on.source, Operands<Job, Row>(problem).sink, device);
   }
+}
+
+template <class Job, class Access, class Index = int32_t>
+void run_with(const Problem& problem, Device& device) {
+  const Operands<Job, Access, Index> on(problem);
+  reduce_or_general<Job::kTo, Index>(on.geometry, on.source, on.sink, device);
 }
 
 template <class Job>
 void run_job(const Problem& problem, IndexWidth width, Device& device) {
-  const Geometry<int64_t>& geometry = problem.geometry;
-  if (width == IndexWidth::kWide) {
-    return reduce_or_general<Job, int64_t>(
-        geometry, typename Job::template Source<1, int64_t>(problem),
-        typename Job::template Sink<1, int64_t>(problem), device);
+  if (width == IndexWidth::kWide) return run_with<Job, Single, int64_t>(problem, device);
+  if constexpr (Job::kHasStrips) {
+    if (try_strips<Job>(problem, device)) return;
   }
-  const auto run = [&]<int kPack>() {
-    run_narrow<Job>(geometry, typename Job::template Source<kPack, int32_t>(problem),
-                    typename Job::template Sink<kPack, int32_t>(problem), device);
-  };
+  if constexpr (Job::kHasTiles) {
+    const Operands<Job, Single> on(problem);
+    if (gains_from_tiles(problem, has_channel_packs<Job>(problem)) &&
+        try_tiles<Job::kTo>(on.geometry, on.source, on.sink, device)) {
+      return;
+    }
+  }
   if constexpr (Job::kPack > 1) {
-    if (geometry.inner % Job::kPack == 0) return run.template operator()<Job::kPack>();
+    if (has_channel_packs<Job>(problem)) return run_with<Job, Adjacent<Job::kPack>>(problem, device);
     if (try_row_packs<Job>(problem, device)) return;
   }
-  run.template operator()<1>();
+  using Planes = Apart<std::max(Job::kPack, tuning::kFewestPackPlanes)>;
+  if (problem.geometry.samples == nullptr && 2 * problem.geometry.outer > Planes::kElements) {
+    return run_with<Job, Planes>(problem, device);
+  }
+  run_with<Job, Single>(problem, device);
 }
 
 }  // namespace fastpool::cuda

@@ -3,89 +3,113 @@
 
 #include <optional>
 
-#include "cuda/general.h"
-#include "cuda/pack.h"
+#include "cuda/access.h"
+#include "cuda/launch.h"
+#include "cuda/narrow.h"
+#include "cuda/work.h"
+#include "window/taps.h"
 
 namespace fastpool::cuda {
 
-// A window's workers form a grid over its rows and columns. With `parts` above one, that grid
-// spans several groups, and `sink` is scratch memory for `MergeParts`.
+// A window's workers take its taps in turn. Where they are too many for one group, each of `parts`
+// groups leaves its state in memory, and a second launch merges those.
 template <class I, class Source, class Sink>
 struct Reduce {
   using Index = I;
   using State = typename Sink::State;
+  static constexpr int kBatch = tuning::reduced_batch(Source::kAccesses);
+
   Source source;
   Sink sink;
   Geometry<Index> geometry;
   Divider<Index> packs, parts;
   Places<Index> places;
-  Index group_workers;
-  Divider<Index> column_workers;
-  Index row_workers;
-
-  FASTPOOL_INLINE State partial(Index group, Index worker) const {
-    const Index channel = packs.peel(group) * State::kElements;
-    Index first_row = parts.peel(group) * group_workers + worker;
-    const Index first_column = column_workers.peel(first_row);
-    const PerAxis<Index> place = places.peel(group);
-    const PerAxis<Axis<Index>> axes = geometry.axes_in(group);
-    const PerAxis<Span<Index>> spans = spans_of(Direction::kForward, axes, place);
-    if (first_row >= spans[kHeight].count || first_column >= spans[kWidth].count)
-      return State::none();
-
-    // Windows here are undilated, so a code rises by the axis's weight from tap to tap.
-    Index window_code = 0;
-    FASTPOOL_UNROLL
-    for (int a = 0; a < kAxes; ++a) window_code += axes[a].code(place[a], spans[a].first);
-    const auto code = [&](Index d, Index h, Index w) {
-      return window_code + d * axes[kDepth].weight + h * axes[kHeight].weight +
-             w * axes[kWidth].weight;
-    };
-    State state = State::starting_at(code(0, first_row, first_column));
-    FASTPOOL_KEEP_LOOP
-    for (Index d = 0; d < spans[kDepth].count; ++d) {
-      const Index slice = group * axes[kDepth].input + spans[kDepth].first + d;
-      FASTPOOL_KEEP_LOOP
-      for (Index h = first_row; h < spans[kHeight].count; h += row_workers) {
-        const Index row = slice * axes[kHeight].input + spans[kHeight].first + h;
-        const Index row_at =
-            (row * axes[kWidth].input + spans[kWidth].first) * geometry.inner + channel;
-        FASTPOOL_UNROLL_FOUR_TIMES
-        for (Index w = first_column; w < spans[kWidth].count; w += column_workers.divisor()) {
-          state.take(source.load(row_at + w * geometry.inner), code(d, h, w));
-        }
-      }
-    }
-    return state;
-  }
-
-  FASTPOOL_INLINE void finish(Index group, const State& state) const {
-    sink.store(group * State::kElements, state);
-  }
-};
-
-template <class I, class Sink>
-struct MergeParts {
-  using Index = I;
-  using State = typename Sink::State;
-  Scratch<State> scratch;
-  Sink sink;
-  Divider<Index> packs;
-  Index parts, workers;
+  Divider<Index> columns, rows;  // of a box that holds any window
+  Index box;
+  Index workers;  // in one group
+  State* part_states = nullptr;
+  Index parts_to_merge = 0;
 
   FASTPOOL_INLINE State partial(Index group, Index worker) const {
     const Index pack = packs.peel(group);
+    if (parts_to_merge == 0) {
+      const Index part = parts.peel(group);
+      return fold(group, pack * Sink::kChannels, part * workers + worker);
+    }
     State state = State::none();
-    for (Index part = worker; part < parts; part += workers) {
+    for (Index part = worker; part < parts_to_merge; part += workers) {
       state.merge(
-          scratch.load(((group * parts + part) * packs.divisor() + pack) * State::kElements));
+          load_whole<State>(part_states + (group * parts_to_merge + part) * packs.divisor() + pack));
     }
     return state;
   }
 
   FASTPOOL_INLINE void finish(Index group, const State& state) const {
-    sink.store(group * State::kElements, state);
+    if (parts.divisor() > 1) return store_whole(part_states + group, state);
+    Index pixel = packs.floor(group);
+    const PerAxis<Index> place = places.peel(pixel);
+    const auto count = [&](int a) {
+      return sink.codec.count(geometry.axes[a].known_unsampled(), place[a]);
+    };
+    sink.store(group * Sink::kChannels, state, count(kDepth) * count(kHeight) * count(kWidth));
   }
+
+ private:
+  FASTPOOL_INLINE State fold(Index pixel, Index channel, Index first_tap) const {
+    const PerAxis<Index> place = places.peel(pixel);
+    const PerAxis<Axis<Index>> axes = axes_for<Source>(geometry, pixel);
+    const auto& [depth, height, width] = axes;
+    PerAxis<Span<Index>> spans;
+    Index window_code = 0;
+    FASTPOOL_UNROLL
+    for (int a = 0; a < kAxes; ++a) {
+      spans[a] = axes[a].reach(Direction::kForward, place[a]);
+      window_code += axes[a].code(place[a], spans[a].first);
+      pixel = pixel * axes[a].input + spans[a].first;
+    }
+    const Index window_at = pixel * geometry.inner + channel;
+    const Index step = workers * parts.divisor();
+
+    State state = State::starting_at(window_code);
+    // `locate(tap)` gives where a tap is in the window, or nothing if it is outside.
+    const auto take_all = [&](Index taps, auto locate) {
+      FASTPOOL_KEEP_LOOP
+      for (Index tap = first_tap; tap < taps; tap += kBatch * step) {
+        State next[kBatch];
+        Index codes[kBatch];
+        FASTPOOL_UNROLL
+        for (int i = 0; i < kBatch; ++i) {
+          const Located located = locate(tap + i * step);
+          next[i] = source.load(window_at + located.pixel * geometry.inner, located.is_real);
+          codes[i] = window_code + located.code;
+        }
+        FASTPOOL_UNROLL
+        for (int i = 0; i < kBatch; ++i) state.take(next[i], codes[i]);
+      }
+    };
+    if (box == columns.divisor()) {
+      take_all(spans[kWidth].count, [&](Index w) {
+        const Index tap = std::min(w, box);
+        return Located{tap, tap * width.weight, w < spans[kWidth].count};
+      });
+    } else {
+      take_all(box, [&](Index tap) {
+        Index d = std::min(tap, box);
+        const Index w = columns.peel(d);
+        const Index h = rows.peel(d);
+        return Located{
+            (d * height.input + h) * width.input + w,
+            d * depth.weight + h * height.weight + w * width.weight,
+            d < spans[kDepth].count && h < spans[kHeight].count && w < spans[kWidth].count};
+      });
+    }
+    return state;
+  }
+
+  struct Located {
+    Index pixel, code;
+    bool is_real;
+  };
 };
 
 inline int64_t power_of_two_within(int64_t limit) {
@@ -99,49 +123,54 @@ bool try_reduce(const Geometry<int64_t>& geometry, const Source& source, const S
   using State = typename Sink::State;
   constexpr Direction kTo = Direction::kForward;
   if (geometry.any_axis([](const auto& axis) { return axis.dilation > 1; })) return false;
-  const int64_t taps = typical_taps(geometry, kTo);
-  const int64_t columns = typical_taps(geometry.axes[kWidth], kTo);
-  const int64_t rows = typical_taps(geometry.axes[kHeight], kTo);
-  const int64_t packs = geometry.inner / State::kElements;
+  const int64_t columns = geometry.axes[kWidth].most_taps(kTo);
+  const int64_t rows = geometry.axes[kHeight].most_taps(kTo);
+  const int64_t box = geometry.axes[kDepth].most_taps(kTo) * rows * columns;
+  const int64_t packs = geometry.inner / Sink::kChannels;
   const int64_t windows = geometry.outer * geometry.output_plane() * packs;
 
-  constexpr int64_t kWarp = 32;
-  const bool coalesces = packs == 1 && columns >= tuning::kFewestReducedColumns;
-  const int64_t wanted = std::max({ceil_div(tuning::kResidentThreads, windows),
-                                   2 * taps / tuning::kMostWorkerTaps, coalesces ? kWarp : 1});
-  const int64_t workers = power_of_two_within(std::min(wanted, taps / tuning::kFewestWorkerTaps));
-  const int64_t column_workers = std::min(workers, power_of_two_within(columns));
-  const int64_t row_workers = std::min(workers / column_workers, power_of_two_within(rows));
-  if (column_workers * row_workers == 1) return false;
+  const int64_t side_by_side = std::min(power_of_two_within(2 * packs - 1),
+                                        Sink::kChannels > 1 ? tuning::kSideBySide : kWarp);
+  const int64_t most_in_group = tuning::kMostGroupThreads / side_by_side;
+  const int64_t apart = geometry.axes[kWidth].input / geometry.axes[kWidth].output;
+  const int64_t to_coalesce = apart >= tuning::kFewestReducedColumns ? kWarp / side_by_side : 1;
+  const int64_t to_fill = ceil_div(tuning::kReducingThreads, windows);
+  const int64_t wanted =
+      std::max({to_coalesce, 2 * box / tuning::kMostWorkerTaps,
+                to_fill > tuning::kFewestFillingParts * most_in_group
+                    ? to_fill
+                    : std::min(to_fill, most_in_group)});
+  const int64_t workers = power_of_two_within(std::min(wanted, box / tuning::kFewestWorkerTaps));
+  if (workers == 1) return false;
 
-  const int64_t side_by_side = std::min(power_of_two_within(2 * packs - 1), tuning::kSideBySide);
-  const auto grouping = [&](int64_t count) {
-    return Grouping{static_cast<int>(side_by_side),
-                    static_cast<int>(std::min(count, tuning::kGroupBlockThreads / side_by_side))};
-  };
-  const Grouping first = grouping(column_workers * row_workers);
-  const int64_t parts = column_workers * row_workers / first.workers;
   const auto index = [](int64_t value) { return static_cast<Index>(value); };
-  const auto reduce_to = [&]<class To>(const To& to) {
-    launch_groups(Reduce<Index, Source, To>{source, to, with_index<Index>(geometry),
-                                            Divider(index(packs)), Divider(index(parts)),
-                                            Places<Index>(geometry, kTo), first.workers,
-                                            Divider(index(column_workers)), index(row_workers)},
-                  windows * parts, first, device);
+  const int64_t parts = ceil_div(workers, most_in_group);
+  Reduce<Index, Source, Sink> kernel{source,
+                                     sink,
+                                     with_index<Index>(geometry),
+                                     Divider(index(packs)),
+                                     Divider(index(parts)),
+                                     Places<Index>(geometry, kTo),
+                                     Divider(index(columns)),
+                                     Divider(index(rows)),
+                                     index(box),
+                                     index(workers / parts)};
+  const auto run = [&](int64_t groups) {
+    launch_groups(kernel, groups,
+                  Grouping(static_cast<int>(side_by_side), static_cast<int>(kernel.workers)),
+                  device);
   };
   if (parts == 1) {
-    reduce_to(sink);
+    run(windows);
     return true;
   }
-  if (sizeof(Index) == sizeof(int32_t) && windows * parts * State::kElements > kNarrowLimit) {
-    return false;
-  }
-  const auto scratch = Scratch<State>::allocate(windows * parts * State::kElements, device);
-  reduce_to(scratch);
-  const Grouping second = grouping(parts);
-  launch_groups(
-      MergeParts<Index, Sink>{scratch, sink, Divider(index(packs)), index(parts), second.workers},
-      windows, second, device);
+  if (sizeof(Index) == sizeof(int32_t) && windows * parts > kNarrowLimit) return false;
+  kernel.part_states = static_cast<State*>(device.allocate(windows * parts * sizeof(State)));
+  run(windows * parts);
+  kernel.parts = Divider<Index>(1);
+  kernel.parts_to_merge = index(parts);
+  kernel.workers = index(std::min(parts, most_in_group));
+  run(windows);
   return true;
 }
 
@@ -149,23 +178,27 @@ bool try_reduce(const Geometry<int64_t>& geometry, const Source& source, const S
 template <class PackSource, class S>
 struct FoldedSource {
   using State = S;
+  static constexpr int kAccesses = 1;
+  static constexpr bool kMayBeFractional = false;
   static constexpr int kTaps = PackSource::State::kElements;
   PackSource packs;
+  decltype(PackSource::codec) codec = packs.codec;
 
-  template <class Index>
-  FASTPOOL_INLINE State load(Index at) const {
-    const auto pack = packs.load(at * kTaps);
+  template <class Index, class Count = int>
+  FASTPOOL_INLINE State load(Index at, bool real = true, Count /*count*/ = 1) const {
+    // Only the result depends on `real`, which is less to select than each element.
+    const auto pack = packs.load((real ? at : 0) * kTaps);
     State state{{pack.parts[0]}};
     FASTPOOL_UNROLL
     for (int tap = 1; tap < kTaps; ++tap) state.take(State{{pack.parts[tap]}}, tap);
-    return state;
+    return real ? state : State::starting_at(0);
   }
 };
 
-// The geometry for a `FoldedSource`, if every window is made of whole packs.
+// The geometry for a `FoldedSource`, if every window is made of whole packs of its own.
 inline std::optional<Geometry<int64_t>> in_packs(Geometry<int64_t> geometry, int64_t pack) {
   AxisShape<int64_t> width = geometry.axes[kWidth];
-  if (geometry.inner > 1 || !width.is_undilated()) return std::nullopt;
+  if (geometry.inner > 1 || !width.is_undilated() || geometry.samples != nullptr) return std::nullopt;
   if (width.output == 1) width.stride = pack;
   for (int64_t* length : {&width.input, &width.kernel, &width.stride, &width.before}) {
     if (*length % pack != 0) return std::nullopt;

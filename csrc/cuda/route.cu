@@ -11,12 +11,12 @@ struct RouteJob : JobDefaults<T, Direction::kBackward> {
   static constexpr bool kHasStrips =
       RouteJob::JobDefaults::kHasStrips && !std::is_same_v<Winner, int32_t>;
 
-  template <int kPack, class Index>
-  using State = States<Route<ScalarLanes<Wide<T>, Index>>, kPack>;
-  template <int kPack, class Index>
-  using Source = TensorSource<T, State<kPack, Index>, PlainCodec, Winner>;
-  template <int kPack, class Index>
-  using Sink = TensorSink<T, State<kPack, Index>, PlainCodec>;
+  template <class Access, class Index>
+  using State = States<Route<ScalarLanes<Wide<T>, Index>>, Access::kElements>;
+  template <class Access, class Index>
+  using Source = TensorSource<T, State<Access, Index>, Access, PlainCodec, Winner>;
+  template <class Access, class Index>
+  using Sink = TensorSink<T, State<Access, Index>, Access, PlainCodec>;
 };
 
 }  // namespace

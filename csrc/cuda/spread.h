@@ -14,12 +14,18 @@ struct Spread {
   PackSink sink;
   Divider<Index> windows;
 
+  // A pack lies in two windows at most.
   FASTPOOL_INLINE void operator()(Index thread) const {
     const Index at = thread * State::kElements;
+    Index window = at;
+    const Index tap = windows.peel(window);
+    const Index in_first = windows.divisor() - tap;
+    const auto first = source.load(window);
+    const auto second = source.load(window + 1, in_first < State::kElements);
     sink.store(at, State::generate([&](int i) {
-                 Index window = at + i;
-                 const Index tap = windows.peel(window);
-                 return Source::State::from(source.load(window), tap).parts[0];
+                 return (i < in_first ? Source::State::from(first, tap + i)
+                                      : Source::State::from(second, i - in_first))
+                     .parts[0];
                }));
   }
 };
@@ -34,7 +40,8 @@ bool try_spread(const Geometry<int64_t>& geometry, const Source& source, const P
                      (width.is_undilated() && !width.codes_are_indices && width.before == 0 &&
                       width.stride == width.kernel && width.input == width.output * width.kernel);
   if (!tiles || geometry.inner > 1 || !geometry.axes[kDepth].is_unit() ||
-      !geometry.axes[kHeight].is_unit() || elements % kPack != 0) {
+      !geometry.axes[kHeight].is_unit() || elements % kPack != 0 ||
+      kPack > width.kernel + std::gcd(width.kernel, kPack)) {
     return false;
   }
   launch(Spread<Source, PackSink>{source, sink, Divider(static_cast<int32_t>(width.kernel))},

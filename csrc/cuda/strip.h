@@ -1,21 +1,20 @@
 // Small square windows whose size and stride are known at compile time. A thread owns a strip of
 // rows in one column, so that all its loads are in flight at once and overlapping windows share
-// them. The depth is a run-time loop around the strip.
+// them. With `kDeep`, the depth is a run-time loop around the strip.
 #pragma once
 
+#include "cuda/edges.h"
 #include "cuda/launch.h"
 #include "cuda/narrow.h"
 #include "window/taps.h"
 
 namespace fastpool::cuda {
 
-// With `kPlanar`, there is no inner dimension, and neighbouring taps are at constant offsets.
-template <int kKernel, int kStride, bool kPlanar, class Source, class Sink>
+template <bool kDeep, class Source, class Sink>
 struct Strip {
   using Index = int32_t;
   using State = typename Sink::State;
-  static constexpr bool kPacked = State::kElements > 1;
-  static constexpr int kRows = tuning::strip_rows(kStride, kPacked);
+  static constexpr bool kPacked = Sink::kChannels > 1;
 
   Source source;
   Sink sink;
@@ -23,26 +22,24 @@ struct Strip {
   Divider<Index> packs;
   Places<Index> places;
 
-  FASTPOOL_INLINE Index inner() const { return kPlanar ? 1 : geometry.inner; }
+  // Packs that are not of channels are for planes, where neighbouring taps are at constant offsets.
+  FASTPOOL_INLINE Index inner() const { return kPacked ? geometry.inner : 1; }
   FASTPOOL_INLINE Index peel_channel(Index& thread) const {
-    return kPlanar ? 0 : packs.peel(thread) * State::kElements;
+    return kPacked ? packs.peel(thread) * Sink::kChannels : 0;
   }
-  static FASTPOOL_INLINE bool is_inside(Index place, Index size) {
-    return static_cast<uint32_t>(place) < static_cast<uint32_t>(size);
+  FASTPOOL_INLINE PerAxis<Index> peel_place(Index& thread) const {
+    return places.template peel<kDeep ? kDepth : kHeight>(thread);
   }
-  // The planner allows no other, and saying so lets the compiler drop the rest.
-  FASTPOOL_INLINE Axis<Index> plain_depth() const {
-    Axis<Index> depth = geometry.axes[kDepth];
-    depth.kind = AxisKind::kRegular;
-    depth.dilation = 1;
-    return depth;
+  FASTPOOL_INLINE Axis<Index> axis(int a) const {
+    return (a == kDepth && !kDeep ? Axis<Index>() : geometry.axes[a]).known_undilated();
   }
 };
 
-template <int kKernel, int kStride, bool kPlanar, class Source, class Sink>
-struct StripForward : Strip<kKernel, kStride, kPlanar, Source, Sink> {
-  using Base = Strip<kKernel, kStride, kPlanar, Source, Sink>;
-  using Base::geometry, Base::kRows, Base::is_inside, typename Base::Index, typename Base::State;
+template <int kKernel, int kStride, bool kDeep, class Source, class Sink>
+struct StripForward : Strip<kDeep, Source, Sink> {
+  using Base = Strip<kDeep, Source, Sink>;
+  using Base::geometry, typename Base::Index, typename Base::State;
+  static constexpr int kRows = tuning::strip_rows(kStride, Base::kPacked);
 
   static PerAxis<int64_t> grid(const PerAxis<Axis<int64_t>>& axes) {
     return {axes[kDepth].output, ceil_div<int64_t>(axes[kHeight].output, kRows),
@@ -50,68 +47,71 @@ struct StripForward : Strip<kKernel, kStride, kPlanar, Source, Sink> {
   }
 
   FASTPOOL_INLINE void operator()(Index thread) const {
-    const Axis<Index> depth = this->plain_depth();
-    const Axis<Index>& height = geometry.axes[kHeight];
-    const Axis<Index>& width = geometry.axes[kWidth];
+    const Axis<Index> depth = this->axis(kDepth);
+    const Axis<Index> height = this->axis(kHeight);
+    const Axis<Index> width = this->axis(kWidth);
     const Index inner = this->inner();
     const Index channel = this->peel_channel(thread);
-    const PerAxis<Index> place = this->places.peel(thread);
+    const PerAxis<Index> place = this->peel_place(thread);
     const Index first_output_row = place[kHeight] * kRows;
     const Index top = first_output_row * kStride - height.before;
     const Index left = place[kWidth] * kStride - width.before;
     const Span<Index> slices = depth.window(place[kDepth]);
-    const Index first_column = std::max(-left, 0);
+    // Offsets count from the corner of a window, and indices from that of the plane.
+    const Index offsets = width.codes_are_indices ? 0 : 1;
 
     State best[kRows];
-    FASTPOOL_UNROLL
-    for (int j = 0; j < kRows; ++j) {
-      best[j] = State::starting_at(depth.code(place[kDepth], slices.first) + first_column +
-                                   std::max(-(top + j * kStride), 0) * height.weight);
-    }
+    Index slice = slices.first;
     FASTPOOL_KEEP_LOOP
-    for (Index slice = slices.first; slice < slices.first + slices.count; ++slice) {
-      const Index at =
-          (((thread * depth.input + slice) * height.input + top) * width.input + left) * inner +
-          channel;
+    do {
+      const Index at = (thread * depth.input + slice) * height.input * width.input * inner + channel;
       constexpr int kInputRows = (kRows - 1) * kStride + kKernel;
       State rows[kInputRows];
       FASTPOOL_UNROLL
       for (int r = 0; r < kInputRows; ++r) {
-        rows[r] = State::starting_at(first_column);
+        const Tapped row = tapped<State>(top + r, {0, height.input});
         FASTPOOL_UNROLL
         for (int k = 0; k < kKernel; ++k) {
-          const bool real = is_inside(top + r, height.input) && is_inside(left + k, width.input);
-          rows[r].take(this->source.load_if(real, at + (r * width.input + k) * inner), k);
+          const Tapped column = tapped<State>(left + k, {0, width.input});
+          const State next = this->source.load(
+              at + row.place * width.input * inner + column.place * inner, row.counts && column.counts);
+          rows[r].begin_or_take(k == 0, next, column.place - offsets * left);
         }
       }
       const Index slice_code = depth.code(place[kDepth], slice);
       FASTPOOL_UNROLL
       for (int j = 0; j < kRows; ++j) {
+        State window;
         FASTPOOL_UNROLL
         for (int k = 0; k < kKernel; ++k) {
-          best[j].take(rows[j * kStride + k], slice_code + k * height.weight);
+          const Index row = tapped<State>(top + j * kStride + k, {0, height.input}).place;
+          window.begin_or_take(k == 0, rows[j * kStride + k],
+                               slice_code + (row - offsets * (top + j * kStride)) * height.weight);
         }
+        best[j].begin_or_take(slice == slices.first, window, 0);
       }
-    }
+    } while (++slice < slices.first + slices.count);
 
+    const auto& codec = this->sink.codec;
+    const auto column_count = codec.count(depth, place[kDepth]) * codec.count(width, place[kWidth]);
     const Index first_row =
         (thread * depth.output + place[kDepth]) * height.output + first_output_row;
     FASTPOOL_UNROLL
     for (int j = 0; j < kRows; ++j) {
-      const Index origin = width.codes_are_indices ? (top + j * kStride) * height.weight + left : 0;
-      if (first_output_row + j < height.output) {
-        this->sink.store(((first_row + j) * width.output + place[kWidth]) * inner + channel,
-                         State::from(best[j], origin));
+      if (j == 0 || first_output_row + j < height.output) {
+        this->sink.store(((first_row + j) * width.output + place[kWidth]) * inner + channel, best[j],
+                         column_count * codec.count(height, first_output_row + j));
       }
     }
   }
 };
 
 // A gather: the thread owns `kRows * kStride` rows and `kColumns` columns of the padded input.
-template <int kKernel, int kStride, bool kPlanar, class Source, class Sink>
-struct StripBackward : Strip<kKernel, kStride, kPlanar, Source, Sink> {
-  using Base = Strip<kKernel, kStride, kPlanar, Source, Sink>;
-  using Base::geometry, Base::kRows, Base::is_inside, typename Base::Index, typename Base::State;
+template <int kKernel, int kStride, bool kDeep, class Source, class Sink>
+struct StripBackward : Strip<kDeep, Source, Sink> {
+  using Base = Strip<kDeep, Source, Sink>;
+  using Base::geometry, typename Base::Index, typename Base::State;
+  static constexpr int kRows = tuning::backward_strip_rows(kStride, Base::kPacked);
   // Single elements are stored best by neighbouring threads.
   static constexpr int kColumns = Base::kPacked ? kStride : 1;
   static constexpr int kInputRows = kRows * kStride;
@@ -124,12 +124,12 @@ struct StripBackward : Strip<kKernel, kStride, kPlanar, Source, Sink> {
   }
 
   FASTPOOL_INLINE void operator()(Index thread) const {
-    const Axis<Index> depth = this->plain_depth();
-    const Axis<Index>& height = geometry.axes[kHeight];
-    const Axis<Index>& width = geometry.axes[kWidth];
+    const Axis<Index> depth = this->axis(kDepth);
+    const Axis<Index> height = this->axis(kHeight);
+    const Axis<Index> width = this->axis(kWidth);
     const Index inner = this->inner();
     const Index channel = this->peel_channel(thread);
-    const PerAxis<Index> place = this->places.peel(thread);
+    const PerAxis<Index> place = this->peel_place(thread);
     const Index output_row = place[kHeight] * kRows;
     const Index top = output_row * kStride - height.before;
     const Index left = kColumns == 1 ? place[kWidth] : place[kWidth] * kColumns - width.before;
@@ -137,6 +137,9 @@ struct StripBackward : Strip<kKernel, kStride, kPlanar, Source, Sink> {
     const auto output_column = static_cast<Index>(padded_left / kStride);
     const auto phase = static_cast<Index>(kColumns == 1 ? padded_left % kStride : 0);
     const Span<Index> slices = depth.readers(place[kDepth]);
+    const auto count = [&](const Axis<Index>& axis, Index window) {
+      return this->source.codec.count(axis, std::min(std::max(window, 0), axis.output - 1));
+    };
 
     State totals[kInputRows][kColumns];
     for_each_total([&](int r, int q) { totals[r][q] = State::none(); });
@@ -152,7 +155,9 @@ struct StripBackward : Strip<kKernel, kStride, kPlanar, Source, Sink> {
           const bool real = is_inside(output_row + j, height.output) &&
                             is_inside(output_column - i, width.output) &&
                             phase + i * kStride < kKernel;
-          const State gradient = this->source.load_if(real, at + (j * width.output - i) * inner);
+          const State gradient = this->source.load(
+              at + (j * width.output - i) * inner, real,
+              count(depth, slice) * count(width, output_column - i) * count(height, output_row + j));
           // The code of this window's top row, in the thread's first column.
           const Index code =
               slice_code + (width.codes_are_indices ? (top + j * kStride) * height.weight + left
@@ -198,30 +203,25 @@ bool try_strip(const Geometry<int64_t>& geometry, const Source& source, const Si
   constexpr int64_t kLongestRow = kNarrowLimit / 32;
   if (!depth.is_undilated() || !height.is_undilated() || !width.is_undilated() ||
       depth.kernel > tuning::kMostStripDepth || height.kernel != width.kernel ||
-      height.stride != width.stride ||
+      height.stride != width.stride || (Sink::kChannels == 1 && geometry.inner > 1) ||
       std::max(width.input, width.output) * geometry.inner > kLongestRow) {
     return false;
   }
-  const int64_t packs = geometry.inner / Sink::State::kElements;
-  const auto run = [&]<int kKernel, int kStride, bool kPlanar>() {
+  const int64_t packs = geometry.inner / Sink::kChannels;
+  const auto run = [&]<int kKernel, int kStride, bool kDeep>() {
     using Kernel = std::conditional_t<kTo == Direction::kForward,
-                                      StripForward<kKernel, kStride, kPlanar, Source, Sink>,
-                                      StripBackward<kKernel, kStride, kPlanar, Source, Sink>>;
+                                      StripForward<kKernel, kStride, kDeep, Source, Sink>,
+                                      StripBackward<kKernel, kStride, kDeep, Source, Sink>>;
+    if (width.kernel != kKernel || width.stride != kStride || depth.is_unit() == kDeep) return false;
     const PerAxis<int64_t> grid = Kernel::grid(geometry.axes);
     launch(Kernel{{source, sink, with_index<int32_t>(geometry),
                    Divider<int32_t>(static_cast<int32_t>(packs)), Places<int32_t>(grid)}},
            geometry.outer * grid[kDepth] * grid[kHeight] * grid[kWidth] * packs, device);
     return true;
   };
-  const auto run_if = [&]<int kKernel, int kStride>() {
-    if (width.kernel != kKernel || width.stride != kStride) return false;
-    if constexpr (Sink::State::kElements == 1) {
-      if (geometry.inner == 1) return run.template operator()<kKernel, kStride, true>();
-    }
-    return run.template operator()<kKernel, kStride, false>();
-  };
-  return run_if.template operator()<2, 2>() || run_if.template operator()<3, 2>() ||
-         run_if.template operator()<3, 1>() || run_if.template operator()<5, 1>();
+  return run.template operator()<2, 2, false>() || run.template operator()<2, 2, true>() ||
+         run.template operator()<3, 2, false>() || run.template operator()<3, 2, true>() ||
+         run.template operator()<3, 1, false>() || run.template operator()<5, 1, false>();
 }
 
 }  // namespace fastpool::cuda

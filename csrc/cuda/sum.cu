@@ -4,15 +4,30 @@
 namespace fastpool::cuda {
 namespace {
 
-template <class T>
-struct ForwardJob : JobDefaults<T, Direction::kForward> {
-  template <int kPack, class Index>
-  using Source = TensorSource<T, SumState<T, kPack, Index>, PlainCodec>;
-  template <int kPack>
-  using RowSource = Source<kPack, int32_t>;
-  template <int kPack, class Index>
-  using Sink = TensorSink<T, SumState<T, kPack, Index>, QuotientCodec<Wide<T>, Index>>;
+template <class T, class Scalar = Wide<T>>
+struct QuotientCodec : CountingCodec<Scalar> {
+  using CountingCodec<Scalar>::CountingCodec;
+
+  template <class State, class AnySite>
+  FASTPOOL_INLINE void encode(State& state, const AnySite& site) const {
+    const Scalar divisor = this->divisor(site.count);
+    if constexpr (std::is_integral_v<Scalar>) {
+      state.map_values([&](Scalar sum) { return truncated_quotient(sum, divisor); });
+    } else {
+      // A corrected reciprocal is exact where it must be, as for a window of ones, at a third of
+      // the cost of a division. Rounding to a half corrects it too.
+      const Scalar reciprocal = this->reciprocal(site.count);
+      state.map_values([&](Scalar sum) {
+        const Scalar guess = sum * reciprocal;
+        const Scalar corrected = std::fma(std::fma(-guess, divisor, sum), reciprocal, guess);
+        return kIsHalf<T> || std::isnan(corrected) ? guess : corrected;
+      });
+    }
+  }
 };
+
+template <class T>
+using ForwardJob = SumJob<T, Direction::kForward, PlainCodec, QuotientCodec<T>>;
 
 }  // namespace
 

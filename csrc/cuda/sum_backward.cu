@@ -4,14 +4,15 @@
 namespace fastpool::cuda {
 namespace {
 
+// One divisor is applied to each finished sum.
 template <class Scalar>
-class ScaleCodec {
+class ScaleCodec : public PlainCodec {
  public:
   explicit ScaleCodec(const Problem& problem)
-      : scale_(static_cast<Scalar>(1 / problem.divisor.constant)) {}
+      : PlainCodec(problem), scale_(static_cast<Scalar>(1 / problem.divisor.constant)) {}
 
-  template <class State, class Index>
-  FASTPOOL_INLINE void encode(State& state, Index /*at*/) const {
+  template <class State, class AnySite>
+  FASTPOOL_INLINE void encode(State& state, const AnySite& /*site*/) const {
     state.map_values([&](Scalar sum) { return sum * scale_; });
   }
 
@@ -19,50 +20,32 @@ class ScaleCodec {
   Scalar scale_;
 };
 
-// Reads gradients of type `From`, which have one divisor.
-template <class From, class T>
-struct BackwardJob : JobDefaults<T, Direction::kBackward> {
-  template <int kPack, class Index>
-  using Source = TensorSource<From, SumState<T, kPack, Index>, PlainCodec>;
-  template <int kPack, class Index>
-  using Sink = TensorSink<T, SumState<T, kPack, Index>, ScaleCodec<Wide<T>>>;
-};
+// Divisors that vary are applied to each gradient.
+template <class Scalar>
+struct ShareCodec : CountingCodec<Scalar> {
+  using CountingCodec<Scalar>::CountingCodec;
 
-template <class T, int kPack, class I>
-struct Divide {
-  using Index = I;
-  using State = SumState<T, kPack, Index>;
-  TensorSource<T, State, QuotientCodec<Wide<T>, Index>> source;
-  Scratch<State> quotients;
+  // With no branch, which would keep the next load from starting early.
+  template <class Index>
+  FASTPOOL_INLINE Scalar count(const Axis<Index>& axis, Index window) const {
+    return this->varying_count(axis, window);
+  }
 
-  FASTPOOL_INLINE void operator()(Index thread) const {
-    quotients.store(thread * kPack, source.load(thread * kPack));
+  template <class State, class AnySite>
+  FASTPOOL_INLINE void decode(State& state, const AnySite& site) const {
+    const Scalar share = this->reciprocal_of(site.count);
+    state.map_values([&](Scalar gradient) { return gradient * share; });
   }
 };
-
-// Where divisors vary, dividing once for each window beats dividing once for each tap.
-template <class T, int kPack, class Index>
-const void* divided_gradients(const Problem& problem, Device& device) {
-  using Kernel = Divide<T, kPack, Index>;
-  const int64_t count = problem.geometry.source_count(Direction::kBackward);
-  const auto quotients = Scratch<typename Kernel::State>::allocate(count, device);
-  launch(Kernel{decltype(Kernel::source)(problem), quotients}, count / kPack, device);
-  return quotients.states;
-}
 
 }  // namespace
 
 void sum_backward(const Problem& problem, IndexWidth width, Device& device) {
   for_floating_type(problem.dtype, [&]<class T>() {
-    if (problem.divisor.is_constant) return run_job<BackwardJob<T, T>>(problem, width, device);
-    constexpr int kPack = kPackElements<T>;
-    const auto divide = width == IndexWidth::kWide            ? divided_gradients<T, 1, int64_t>
-                        : problem.geometry.inner % kPack == 0 ? divided_gradients<T, kPack, int32_t>
-                                                              : divided_gradients<T, 1, int32_t>;
-    Problem divided = problem;
-    divided.source = divide(problem, device);
-    divided.divisor = Divisor::fixed(1);
-    run_job<BackwardJob<Wide<T>, T>>(divided, width, device);
+    constexpr Direction kTo = Direction::kBackward;
+    (problem.divisor.is_constant ? run_job<SumJob<T, kTo, PlainCodec, ScaleCodec<Wide<T>>>>
+                                 : run_job<SumJob<T, kTo, ShareCodec<Wide<T>>, PlainCodec>>)(
+        problem, width, device);
   });
 }
 

@@ -1,82 +1,111 @@
-// The source and the sink of a job, built from a codec that says how elements become values.
-//
-// A codec has `decode(state, at)` and `encode(state, at)`, which work in place. `at` is the offset
-// of the pack in its tensor.
+// The source and the sink of a job, built from an access and a codec.
 #pragma once
 
-#include "cuda/pack.h"
+#include "cuda/access.h"
+#include "cuda/halves.h"
 #include "window/scalar_lanes.h"
+#include "window/winners.h"
 
 namespace fastpool::cuda {
 
-// What one lane of a state is in memory: an element, or a pair of them.
-template <class T, class State>
-using Stored = std::conditional_t<State::Lanes::kCount == 1, T, uint32_t>;
+// Where a codec meets a pack.
+template <class Index, class Count>
+struct Site {
+  Index at;
+  Count count;  // at a window: the product of the codec's `count` on each axis
+};
+
+// One of a problem's tensors, with the shape of its source or of its result.
+template <class Access, class Void>
+auto source_like(const Problem& problem, Void* elements, size_t element_bytes) {
+  const Geometry<int64_t>& geometry = problem.geometry;
+  return typename Access::template Tensor<Void>(
+      elements, element_bytes, geometry.outer,
+      geometry.source_plane(problem.direction) * geometry.inner);
+}
+
+template <class Access, class Void>
+auto result_like(Problem problem, Void* elements, size_t element_bytes) {
+  const bool forward = problem.direction == Direction::kForward;
+  problem.direction = forward ? Direction::kBackward : Direction::kForward;
+  return source_like<Access>(problem, elements, element_bytes);
+}
+
+// A codec says how elements become values and back, in place. Others override parts of this one.
+struct PlainCodec {
+  // Whether a zero decodes to what changes no result.
+  static constexpr bool kKeepsZeroNeutral = true;
+
+  explicit PlainCodec(const Problem& /*problem*/) {}
+  template <class Index>
+  FASTPOOL_INLINE int count(const Axis<Index>& /*axis*/, Index /*window*/) const {
+    return 1;
+  }
+  template <class State, class AnySite>
+  FASTPOOL_INLINE void decode(State& /*state*/, const AnySite& /*site*/) const {}
+  template <class State, class AnySite>
+  FASTPOOL_INLINE void encode(State& /*state*/, const AnySite& /*site*/) const {}
+};
 
 // `Winner` is the type of the codes that a routed gradient comes with.
-template <class T, class S, class Codec, class Winner = uint8_t>
+template <class T, class S, class Access, class Codec, class Winner = uint8_t>
 class TensorSource {
  public:
   using State = S;
+  static constexpr int kAccesses = Access::kElements / Access::kChannels;
+  // Fractional windows differ in each plane.
+  static constexpr bool kMayBeFractional =
+      Access::kElements == 1 && !std::is_integral_v<T> && (State::kIsExtreme || State::kRoutes);
 
   explicit TensorSource(const Problem& problem)
-      : codec_(problem),
-        elements_(static_cast<const T*>(problem.source)),
-        winners_(static_cast<const Winner*>(problem.winners)) {}
+      : codec(problem),
+        elements_(source_like<Access>(problem, problem.source, sizeof(T))),
+        winners_(source_like<Access, const void>(
+            problem, State::kRoutes ? problem.winners : nullptr, sizeof(Winner))) {}
 
-  template <class Index>
-  FASTPOOL_INLINE State load(Index at) const {
-    return load_if(true, at);
-  }
-
-  // Gives what changes no result, unless `real`. Only the loads depend on it, so that they are
-  // predicated and all in flight together.
-  template <class Index>
-  FASTPOOL_INLINE State load_if(bool real, Index at) const {
+  // Gives what changes no result, unless `real`.
+  template <class Index, class Count = int>
+  FASTPOOL_INLINE State load(Index at, bool real = true, Count count = 1) const {
     using Lanes = typename State::Lanes;
-    Pack<Stored<T, State>, State::kCount> values{};
-    Pack<Winner, State::kCount> codes{};
-    if (real) {
-      values = load_whole<decltype(values)>(elements_ + at);
-      if constexpr (State::kRoutes) codes = load_whole<decltype(codes)>(winners_ + at);
-    }
+    const auto values = elements_.template load<T>(at, real);
+    const auto codes = winners_.template load<Winner>(at, real && State::kRoutes);
     State state = State::starting_at(0);
     FASTPOOL_UNROLL
     for (int i = 0; i < State::kCount; ++i) {
-      state.parts[i].value = static_cast<typename Lanes::Value>(values.items[i]);
-      if constexpr (State::kRoutes) state.parts[i].code = Lanes::code(codes.items[i]);
+      if constexpr (Lanes::kCount == 2) {
+        state.parts[i].value = values.pair(i);
+      } else {
+        state.parts[i].value = values[i];
+      }
+      if constexpr (State::kRoutes) state.parts[i].code = Lanes::code(codes[i]);
     }
-    codec_.decode(state, at);
-    return real || !State::kIsExtreme ? state : State::starting_at(0);
+    codec.decode(state, Site<Index, Count>{real ? at : 0, count});
+    return real || Codec::kKeepsZeroNeutral ? state : State::starting_at(0);
   }
 
+  Codec codec;
+
  private:
-  Codec codec_;
-  const T* elements_;
-  const Winner* winners_;
+  typename Access::template Tensor<const void> elements_, winners_;
 };
 
-template <class T, class S, class Codec>
+template <class T, class S, class Access, class Codec>
 class TensorSink {
  public:
   using State = S;
-  static constexpr bool kIsScratch = false;
+  static constexpr int kChannels = Access::kChannels;
 
   explicit TensorSink(const Problem& problem)
-      : codec_(problem),
-        elements_(static_cast<T*>(problem.result)),
-        winners_(problem.winners),
+      : codec(problem),
+        elements_(result_like<Access>(problem, problem.result, sizeof(T))),
+        winners_(result_like<Access>(problem, State::kFindsWinners ? problem.winners : nullptr,
+                                     size_of(problem.winner_format))),
         format_(problem.winner_format) {}
 
-  template <class Index>
-  FASTPOOL_INLINE void store(Index at, State state) const {
-    codec_.encode(state, at);
-    Pack<Stored<T, State>, State::kCount> pack;
-    FASTPOOL_UNROLL
-    for (int i = 0; i < State::kCount; ++i) {
-      pack.items[i] = static_cast<Stored<T, State>>(state.parts[i].value);
-    }
-    store_whole(elements_ + at, pack);
+  template <class Index, class Count = int>
+  FASTPOOL_INLINE void store(Index at, State state, Count count = 1) const {
+    codec.encode(state, Site<Index, Count>{at, count});
+    elements_.store(at, narrowed<T>(state));
     if constexpr (State::kFindsWinners) {
       if (kPaired || format_ == Winners::kOffset8) {
         store_codes<uint8_t>(state, at);
@@ -87,6 +116,8 @@ class TensorSink {
       }
     }
   }
+
+  Codec codec;
 
  private:
   static constexpr bool kPaired = State::Lanes::kCount == 2;
@@ -99,21 +130,11 @@ class TensorSink {
       pack.items[i] = static_cast<Winner>(kPaired ? state.parts[i / 2].code >> (i % 2 * 16)
                                                   : state.parts[i].code);
     }
-    store_whole(static_cast<Winner*>(winners_) + at, pack);
+    winners_.store(at, pack);
   }
 
-  Codec codec_;
-  T* elements_;
-  void* winners_;
+  typename Access::template Tensor<void> elements_, winners_;
   Winners format_;
-};
-
-struct PlainCodec {
-  explicit PlainCodec(const Problem& /*problem*/) {}
-  template <class State, class Index>
-  FASTPOOL_INLINE void decode(State& /*state*/, Index /*at*/) const {}
-  template <class State, class Index>
-  FASTPOOL_INLINE void encode(State& /*state*/, Index /*at*/) const {}
 };
 
 }  // namespace fastpool::cuda

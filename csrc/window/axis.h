@@ -92,9 +92,9 @@ class Axis : public AxisShape<Index> {
               shape.codes_are_indices,
               shape.sample_slot,
               shape.samples_are_double},
-        by_input_(input),
-        by_output_(output),
-        by_stride_(stride),
+        by_step_(kind == AxisKind::kAdaptive ? input : stride),
+        by_scale_(kind == AxisKind::kAdaptive ? output : 1),
+        length_(kind == AxisKind::kAdaptive ? input + output - 1 : this->extent()),
         by_dilation_(dilation),
         by_period_(dilation == 1 ? 1 : dilation / std::gcd(stride, dilation)) {
     if (kind == AxisKind::kFractional && output > 1) {
@@ -110,11 +110,27 @@ class Axis : public AxisShape<Index> {
     sample_ = sample >= -kLargest && sample <= kLargest ? sample : 0;
   }
 
-  // Where window `o` begins, which may be in the padding.
+  // Copies for callers that have ruled some axes out, from which a compiler can drop their code.
+  FASTPOOL_INLINE Axis known_unsampled() const {
+    Axis axis = *this;
+    axis.kind = AxisKind::kRegular;  // which computes just as an adaptive axis does
+    return axis;
+  }
+  FASTPOOL_INLINE Axis known_undilated() const {
+    Axis axis = known_unsampled();
+    axis.dilation = 1;
+    axis.by_scale_ = axis.by_dilation_ = axis.by_period_ = Divider<Index>();
+    return axis;
+  }
+
+  // Where window `o` begins and ends, either of which may be in the padding.
   FASTPOOL_INLINE Index start(Index o) const {
-    if (kind == AxisKind::kRegular) return o * stride - before;
-    if (kind == AxisKind::kAdaptive) return by_output_.floor(o * input);
+    if (kind != AxisKind::kFractional) return by_scale_.floor(o * by_step_.divisor()) - before;
     return this->samples_are_double ? sampled_start<double>(o) : sampled_start<float>(o);
+  }
+  FASTPOOL_INLINE Index end(Index o) const {
+    if (kind == AxisKind::kFractional) return start(o) + kernel;
+    return by_scale_.floor(o * by_step_.divisor() + length_) - before;
   }
 
   FASTPOOL_INLINE Index step(Direction to) const {
@@ -129,20 +145,14 @@ class Axis : public AxisShape<Index> {
   // Consecutive sources that include the span. Neither end ever falls as `x` rises.
   FASTPOOL_INLINE Span<Index> reach(Direction to, Index x) const {
     if (to == Direction::kForward) {
-      const Index first = start(x);
-      const Index end =
-          kind == AxisKind::kAdaptive ? by_output_.ceil((x + 1) * input) : first + this->extent();
-      return between(std::max<Index>(first, 0), std::min(end, input));
+      return between(std::max<Index>(start(x), 0), std::min(end(x), input));
     }
-    if (kind == AxisKind::kRegular) {
-      const Index past = std::max<Index>(x + before - this->extent() + 1, 0);
-      return between(std::min(by_stride_.ceil(past), output),
-                     std::min<Index>(by_stride_.floor(x + before) + 1, output));
+    if (kind == AxisKind::kFractional) {
+      return between(first_starting_after(x - kernel), first_starting_after(x));
     }
-    if (kind == AxisKind::kAdaptive) {
-      return between(by_input_.floor(x * output), by_input_.ceil((x + 1) * output));
-    }
-    return between(first_starting_after(x - kernel), first_starting_after(x));
+    const Index past = (x + before + 1) * by_scale_.divisor();
+    return between(std::min(by_step_.ceil(std::max<Index>(past - length_, 0)), output),
+                   std::min(by_step_.ceil(past), output));
   }
 
   FASTPOOL_INLINE Span<Index> window(Index o) const {
@@ -150,8 +160,8 @@ class Axis : public AxisShape<Index> {
     if (dilation == 1) return bounds;
     const Index origin = start(o);
     const Index first = origin + by_dilation_.ceil(bounds.first - origin) * dilation;
-    const Index end = bounds.first + bounds.count;
-    return {first, first < end ? by_dilation_.ceil(end - first) : 0};
+    const Index past = bounds.first + bounds.count;
+    return {first, first < past ? by_dilation_.ceil(past - first) : 0};
   }
 
   FASTPOOL_INLINE Span<Index> readers(Index i) const {
@@ -162,7 +172,7 @@ class Axis : public AxisShape<Index> {
       Index distance = i - start(bounds.first + skipped);
       const Index past_tap = by_dilation_.peel(distance);
       if (past_tap == 0) return {bounds.first + skipped, by_period_.ceil(bounds.count - skipped)};
-      skipped += by_stride_.ceil(past_tap);
+      skipped += by_step_.ceil(past_tap);
     }
     return {bounds.first, 0};
   }
@@ -179,13 +189,12 @@ class Axis : public AxisShape<Index> {
 
   // The taps of window `o` in the input or its padding: all but the overhang of ceil mode.
   FASTPOOL_INLINE Index padded_count(Index o) const {
-    if (kind != AxisKind::kRegular) return window(o).count;
-    return std::min(kernel, by_dilation_.ceil(input + after - start(o)));
+    return by_dilation_.ceil(std::min(end(o), input + after) - start(o));
   }
 
  private:
-  static FASTPOOL_INLINE Span<Index> between(Index first, Index end) {
-    return {first, std::max<Index>(end - first, 0)};
+  static FASTPOOL_INLINE Span<Index> between(Index first, Index past) {
+    return {first, std::max<Index>(past - first, 0)};
   }
 
   template <class Real>
@@ -208,7 +217,10 @@ class Axis : public AxisShape<Index> {
     return o;
   }
 
-  Divider<Index> by_input_, by_output_, by_stride_, by_dilation_;
+  // Regular and adaptive windows are `length_` long and a step apart, where an input is a scale long.
+  Divider<Index> by_step_, by_scale_;
+  Index length_ = 1;
+  Divider<Index> by_dilation_;
   Divider<Index> by_period_;  // the distance between two outputs that read one input
   double interval_ = 0;
   double sample_ = 0;

@@ -36,9 +36,10 @@ struct Divisor {
 
   template <class Index>
   FASTPOOL_INLINE Index count(const Axis<Index>& axis, Index o) const {
-    if (counted == Counted::kRealTaps) return std::max<Index>(axis.window(o).count, 1);
-    if (counted == Counted::kPaddedTapsUnlessEmpty && axis.window(o).count == 0) return 0;
-    return axis.padded_count(o);
+    const Index real = axis.window(o).count;
+    const Index padded = axis.padded_count(o);
+    const Index if_empty = counted == Counted::kPaddedTapsUnlessEmpty ? 0 : 1;
+    return real == 0 ? if_empty : (counted == Counted::kRealTaps ? real : padded);
   }
 };
 

@@ -119,9 +119,10 @@ struct Route {
   }
   template <class AnyTap>
   FASTPOOL_INLINE void take(const Route& next, const AnyTap& tap) {
-    const Route routed = from(next, tap);
-    value = L::add(value, routed.value);
-    code = code | routed.code;
+    const auto rest = L::subtract_codes(next.code, tap.code);
+    const auto chosen = is_chosen(next.code, rest, tap);
+    value = L::add_where(chosen, value, next.value);
+    code = code | L::keep_code(chosen, rest);
   }
 
  private:

@@ -48,6 +48,7 @@ struct ScalarLanes {
   }
   static FASTPOOL_INLINE Value select(bool mask, Value a, Value b) { return mask ? a : b; }
   static FASTPOOL_INLINE Value keep(bool mask, Value a) { return mask ? a : zero(); }
+  static FASTPOOL_INLINE Value add_where(bool mask, Value a, Value b) { return mask ? a + b : a; }
 
   template <class Integer>
   static FASTPOOL_INLINE Code code(Integer value) {

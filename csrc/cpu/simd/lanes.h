@@ -61,6 +61,7 @@ struct VectorLanes {
 #endif
   }
   static FASTPOOL_INLINE Value keep(Mask mask, Value a) { return value(mask & bits(a)); }
+  static FASTPOOL_INLINE Value add_where(Mask mask, Value a, Value b) { return a + keep(mask, b); }
 
   static FASTPOOL_INLINE Code code(int64_t a) { return Code(static_cast<Bits>(a)); }
   static FASTPOOL_INLINE Code last_code() { return code(std::numeric_limits<Bits>::max()); }
