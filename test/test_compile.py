@@ -78,15 +78,16 @@ def test_inductor_takes_small_windows_and_keeps_the_contract(dynamic, device):
             F.min_pool2d(x, 2, 1, padding="same"),
             F.avg_pool2d(x, 3, 1, 1),
             F.sum_pool2d(x.bfloat16(), (3, 2), 2, ((2, 0), (0, 1))),
-            F.avg_pool2d(torch.ones_like(x), 3) == 1,
+            F.avg_pool2d(x, 3, 2, 1, ceil_mode=True),
+            F.avg_pool2d(x, 3, 1, 1, count_include_pad=False),
+            F.avg_pool2d(x.isfinite().float(), 3, 1, 1, count_include_pad=False) == 1,
         )
 
     compiled = torch.compile(pools, fullgraph=True, dynamic=dynamic)
     for size in (8, 11) if dynamic else (8,):
         x = awkward_images(size, device, torch.channels_last)
         assert_close(compiled(x), pools(x), equal_nan=True, check_stride=True)
-    # With unknown sizes, a window might be partial, and its average then stays with our kernel.
-    assert dynamic or not uses_fastpool(lambda: compiled(x))
+    assert not uses_fastpool(lambda: compiled(x))
 
 
 @pytest.mark.usefixtures("_small_windows_fuse")

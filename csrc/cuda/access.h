@@ -52,7 +52,8 @@ struct Adjacent {
     FASTPOOL_INLINE auto load(Index at, bool real) const {
       using Result = Loaded<T, kCount, std::max<int>(4 / sizeof(T), 1)>;
       Words<Pack<T, kCount>> words{};
-      if (real) words = *reinterpret_cast<const decltype(words)*>(static_cast<const T*>(elements_) + at);
+      if (real)
+        words = *reinterpret_cast<const decltype(words)*>(static_cast<const T*>(elements_) + at);
       return same_bits<Result>(words);
     }
     template <class T, class Index>

@@ -150,7 +150,8 @@ void launch_groups(const Kernel& kernel, int64_t groups, Grouping grouping,
     for_each_thread([&](int thread, State& state) { state = steps.begin(block, thread); });
     for (int left = grouping.workers / 2; left > 0; left /= 2) {
       for_each_thread([&](int thread, State& state) {
-        if (grouping.worker(thread) < left) state.merge(states[thread + left * grouping.side_by_side]);
+        if (grouping.worker(thread) < left)
+          state.merge(states[thread + left * grouping.side_by_side]);
       });
     }
     for_each_thread([&](int thread, const State& state) { steps.end(block, thread, state); });
@@ -158,7 +159,8 @@ void launch_groups(const Kernel& kernel, int64_t groups, Grouping grouping,
 #endif
 }
 
-// A block works through `kernel.items[phase]` in each of `kPhases`, and keeps `states` between them.
+// A block works through `kernel.items[phase]` in each of `kPhases`, and keeps `states` between
+// them.
 template <class Kernel>
 void launch_phases(const Kernel& kernel, int64_t blocks, int64_t states,
                    [[maybe_unused]] const Device& device) {

@@ -102,7 +102,8 @@ void run_job(const Problem& problem, IndexWidth width, Device& device) {
     }
   }
   if constexpr (Job::kPack > 1) {
-    if (has_channel_packs<Job>(problem)) return run_with<Job, Adjacent<Job::kPack>>(problem, device);
+    if (has_channel_packs<Job>(problem))
+      return run_with<Job, Adjacent<Job::kPack>>(problem, device);
     if (try_row_packs<Job>(problem, device)) return;
   }
   using Planes = Apart<std::max(Job::kPack, tuning::kFewestPackPlanes)>;

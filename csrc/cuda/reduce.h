@@ -38,8 +38,8 @@ struct Reduce {
     }
     State state = State::none();
     for (Index part = worker; part < parts_to_merge; part += workers) {
-      state.merge(
-          load_whole<State>(part_states + (group * parts_to_merge + part) * packs.divisor() + pack));
+      state.merge(load_whole<State>(part_states +
+                                    (group * parts_to_merge + part) * packs.divisor() + pack));
     }
     return state;
   }
@@ -135,11 +135,10 @@ bool try_reduce(const Geometry<int64_t>& geometry, const Source& source, const S
   const int64_t apart = geometry.axes[kWidth].input / geometry.axes[kWidth].output;
   const int64_t to_coalesce = apart >= tuning::kFewestReducedColumns ? kWarp / side_by_side : 1;
   const int64_t to_fill = ceil_div(tuning::kReducingThreads, windows);
-  const int64_t wanted =
-      std::max({to_coalesce, 2 * box / tuning::kMostWorkerTaps,
-                to_fill > tuning::kFewestFillingParts * most_in_group
-                    ? to_fill
-                    : std::min(to_fill, most_in_group)});
+  const int64_t wanted = std::max({to_coalesce, 2 * box / tuning::kMostWorkerTaps,
+                                   to_fill > tuning::kFewestFillingParts * most_in_group
+                                       ? to_fill
+                                       : std::min(to_fill, most_in_group)});
   const int64_t workers = power_of_two_within(std::min(wanted, box / tuning::kFewestWorkerTaps));
   if (workers == 1) return false;
 
@@ -198,7 +197,8 @@ struct FoldedSource {
 // The geometry for a `FoldedSource`, if every window is made of whole packs of its own.
 inline std::optional<Geometry<int64_t>> in_packs(Geometry<int64_t> geometry, int64_t pack) {
   AxisShape<int64_t> width = geometry.axes[kWidth];
-  if (geometry.inner > 1 || !width.is_undilated() || geometry.samples != nullptr) return std::nullopt;
+  if (geometry.inner > 1 || !width.is_undilated() || geometry.samples != nullptr)
+    return std::nullopt;
   if (width.output == 1) width.stride = pack;
   for (int64_t* length : {&width.input, &width.kernel, &width.stride, &width.before}) {
     if (*length % pack != 0) return std::nullopt;

@@ -121,7 +121,8 @@ FASTPOOL_INLINE void route_run(const Axis<int32_t>& axis, const Divider<int32_t>
       auto tap = static_cast<int32_t>(static_cast<uint32_t>(gradient.code) - codes.first);
       if (first + i >= end || !is_inside(tap, codes.count)) continue;
       const int32_t rest = by_weight.peel(tap);
-      const int32_t place = axis.codes_are_indices ? tap : axis.start(first + i) + tap * axis.dilation;
+      const int32_t place =
+          axis.codes_are_indices ? tap : axis.start(first + i) + tap * axis.dilation;
       if (is_inside(place - results.first, results.count)) {
         auto& total = slot(place).parts[0];
         total = {total.value + gradient.value, rest};

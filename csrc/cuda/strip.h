@@ -64,7 +64,8 @@ struct StripForward : Strip<kDeep, Source, Sink> {
     Index slice = slices.first;
     FASTPOOL_KEEP_LOOP
     do {
-      const Index at = (thread * depth.input + slice) * height.input * width.input * inner + channel;
+      const Index at =
+          (thread * depth.input + slice) * height.input * width.input * inner + channel;
       constexpr int kInputRows = (kRows - 1) * kStride + kKernel;
       State rows[kInputRows];
       FASTPOOL_UNROLL
@@ -73,8 +74,9 @@ struct StripForward : Strip<kDeep, Source, Sink> {
         FASTPOOL_UNROLL
         for (int k = 0; k < kKernel; ++k) {
           const Tapped column = tapped<State>(left + k, {0, width.input});
-          const State next = this->source.load(
-              at + row.place * width.input * inner + column.place * inner, row.counts && column.counts);
+          const State next =
+              this->source.load(at + row.place * width.input * inner + column.place * inner,
+                                row.counts && column.counts);
           rows[r].begin_or_take(k == 0, next, column.place - offsets * left);
         }
       }
@@ -99,8 +101,8 @@ struct StripForward : Strip<kDeep, Source, Sink> {
     FASTPOOL_UNROLL
     for (int j = 0; j < kRows; ++j) {
       if (j == 0 || first_output_row + j < height.output) {
-        this->sink.store(((first_row + j) * width.output + place[kWidth]) * inner + channel, best[j],
-                         column_count * codec.count(height, first_output_row + j));
+        this->sink.store(((first_row + j) * width.output + place[kWidth]) * inner + channel,
+                         best[j], column_count * codec.count(height, first_output_row + j));
       }
     }
   }
@@ -155,9 +157,10 @@ struct StripBackward : Strip<kDeep, Source, Sink> {
           const bool real = is_inside(output_row + j, height.output) &&
                             is_inside(output_column - i, width.output) &&
                             phase + i * kStride < kKernel;
-          const State gradient = this->source.load(
-              at + (j * width.output - i) * inner, real,
-              count(depth, slice) * count(width, output_column - i) * count(height, output_row + j));
+          const State gradient =
+              this->source.load(at + (j * width.output - i) * inner, real,
+                                count(depth, slice) * count(width, output_column - i) *
+                                    count(height, output_row + j));
           // The code of this window's top row, in the thread's first column.
           const Index code =
               slice_code + (width.codes_are_indices ? (top + j * kStride) * height.weight + left
@@ -212,7 +215,8 @@ bool try_strip(const Geometry<int64_t>& geometry, const Source& source, const Si
     using Kernel = std::conditional_t<kTo == Direction::kForward,
                                       StripForward<kKernel, kStride, kDeep, Source, Sink>,
                                       StripBackward<kKernel, kStride, kDeep, Source, Sink>>;
-    if (width.kernel != kKernel || width.stride != kStride || depth.is_unit() == kDeep) return false;
+    if (width.kernel != kKernel || width.stride != kStride || depth.is_unit() == kDeep)
+      return false;
     const PerAxis<int64_t> grid = Kernel::grid(geometry.axes);
     launch(Kernel{{source, sink, with_index<int32_t>(geometry),
                    Divider<int32_t>(static_cast<int32_t>(packs)), Places<int32_t>(grid)}},

@@ -43,9 +43,9 @@ struct ShareCodec : CountingCodec<Scalar> {
 void sum_backward(const Problem& problem, IndexWidth width, Device& device) {
   for_floating_type(problem.dtype, [&]<class T>() {
     constexpr Direction kTo = Direction::kBackward;
-    (problem.divisor.is_constant ? run_job<SumJob<T, kTo, PlainCodec, ScaleCodec<Wide<T>>>>
-                                 : run_job<SumJob<T, kTo, ShareCodec<Wide<T>>, PlainCodec>>)(
-        problem, width, device);
+    (problem.divisor.is_constant
+         ? run_job<SumJob<T, kTo, PlainCodec, ScaleCodec<Wide<T>>>>
+         : run_job<SumJob<T, kTo, ShareCodec<Wide<T>>, PlainCodec>>)(problem, width, device);
   });
 }
 

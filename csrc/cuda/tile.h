@@ -187,7 +187,7 @@ class Tile {
   Source source_;
   Sink sink_;
   Geometry<Index> geometry_;
-  Divider<Index> channels_, rows_, runs_, source_columns_, columns_;       // in a tile
+  Divider<Index> channels_, rows_, runs_, source_columns_, columns_;    // in a tile
   Divider<Index> channel_parts_, column_parts_, slice_bands_, slices_;  // in a plane
   Divider<Index> row_codes_;
   Index bands_, source_pitch_, result_pitch_;

@@ -43,7 +43,8 @@ bool gains_from_tiles(const Problem& problem, bool has_channel_packs) {
       static_cast<double>(width.sources(to)) / static_cast<double>(width.results(to));
   const double taps =
       mean_taps(depth, to) * run_taps(height, to, routes) * columns + run_taps(width, to, routes);
-  const int64_t tap_cost = has_channel_packs ? tuning::kPackedTapsPerTileTap : tuning::kTapsPerTileTap;
+  const int64_t tap_cost =
+      has_channel_packs ? tuning::kPackedTapsPerTileTap : tuning::kTapsPerTileTap;
   return (taps + static_cast<double>(tuning::kTileOverheadTaps)) * static_cast<double>(tap_cost) <
          mean_taps(geometry, to);
 }
@@ -67,7 +68,8 @@ std::optional<TileShape> find_tile_shape(const Geometry<int64_t>& geometry, Dire
     const int64_t sources = most_sources(width, to, columns);
     const int64_t band = rows * channels * ((sources | 1) + (columns | 1));
     if (band <= room) {
-      const int64_t others = ceil_div(width.results(to), columns) * ceil_div(geometry.inner, channels);
+      const int64_t others =
+          ceil_div(width.results(to), columns) * ceil_div(geometry.inner, channels);
       const int64_t bands =
           std::clamp<int64_t>(all_bands * others / tuning::kFewestTiles, 1, room / band);
       const auto narrow = [](int64_t size) { return static_cast<int32_t>(size); };
@@ -79,7 +81,8 @@ std::optional<TileShape> find_tile_shape(const Geometry<int64_t>& geometry, Dire
                             sources >= tuning::kTileWindows * most_sources(width, to, 1);
     if (can_narrow) {
       parts += ceil_div<int64_t>(parts, 4);
-    } else if (channels > 1 && (channels > tuning::kFewestTileChannels || rows == 1 || !height.is_identity())) {
+    } else if (channels > 1 &&
+               (channels > tuning::kFewestTileChannels || rows == 1 || !height.is_identity())) {
       channels = ceil_div<int64_t>(channels, 2);
     } else if (rows > 1) {
       rows /= 2;

@@ -62,4 +62,9 @@ constexpr int64_t kMostWorkerTaps = 64;
 // Neighbouring channel packs in a block of workers: 128 bytes, or one full memory transaction.
 constexpr int64_t kSideBySide = 8;
 
+// One thread unpools a whole cell, so larger ones would leave most of the GPU idle.
+constexpr int64_t kMostCellElements = 128;
+// Kernels that seldom have work are launched with no more threads than a large GPU holds at once.
+constexpr int64_t kStandbyThreads = 262144;
+
 }  // namespace fastpool::cuda::tuning

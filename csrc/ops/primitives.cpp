@@ -216,7 +216,7 @@ Tensor unpool(const Tensor& self, const Tensor& indices, Sizes size, ChannelsLas
 
   const int64_t outer = call.layout().outer(self);
   const int64_t inner = call.layout().inner(self);
-  const Unpooling problem{
+  Unpooling problem{
       .outer = outer,
       .inner = inner,
       .pooled = indices.numel() / (outer * inner),
@@ -227,6 +227,9 @@ Tensor unpool(const Tensor& self, const Tensor& indices, Sizes size, ChannelsLas
       .result = result.data_ptr(),
       .indices = static_cast<const int64_t*>(call.elements(indices)),
   };
+  const auto rank = static_cast<int64_t>(size.size());
+  std::copy_n(indices.sizes().rbegin(), rank, problem.pooled_sizes.rbegin());
+  std::copy_n(unpooled.sizes().rbegin(), rank, problem.unpooled_sizes.rbegin());
   const int64_t* const refused = call.backend().kernels().unpool(problem, call.backend());
   TORCH_CHECK(refused == nullptr, op, "(): indices must lie in a plane of ", problem.unpooled,
               " elements, but got ", *refused);

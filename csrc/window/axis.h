@@ -217,7 +217,8 @@ class Axis : public AxisShape<Index> {
     return o;
   }
 
-  // Regular and adaptive windows are `length_` long and a step apart, where an input is a scale long.
+  // Regular and adaptive windows are `length_` long and a step apart, where an input is a scale
+  // long.
   Divider<Index> by_step_, by_scale_;
   Index length_ = 1;
   Divider<Index> by_dilation_;

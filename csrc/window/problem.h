@@ -69,6 +69,9 @@ struct Unpooling {
   const void* source = nullptr;
   void* result = nullptr;
   const int64_t* indices = nullptr;
+  // The factors of `pooled` and `unpooled`.
+  PerAxis<int64_t> pooled_sizes{1, 1, 1};
+  PerAxis<int64_t> unpooled_sizes{1, 1, 1};
 };
 
 // `to[column * to_pitch + row] = from[row * from_pitch + column]`

@@ -149,28 +149,26 @@ def _scatter(
     return _like_ours(routed.flatten(4).flatten(2, 3), gradient, channels_last)
 
 
-def _constant_divisor(axes: list[_Axis], counts_padding: bool, divisor: int | None) -> int | None:
-    def is_full(axis: _Axis) -> bool:
-        before, after = (axis.before, axis.after) if counts_padding else (0, 0)
-        return statically_known_true(axis.before <= before) and statically_known_true(
-            axis.reach <= axis.before + axis.input + after
-        )
-
-    if divisor is None and all(map(is_full, axes)):
-        return math.prod(axis.kernel for axis in axes)
-    return divisor
+def _counts(axis: _Axis, counts_padding: bool, like: Tensor) -> Tensor:
+    """The taps that each window on this axis is divided by."""
+    before, after = (axis.before, axis.after) if counts_padding else (0, 0)
+    starts = torch.arange(axis.output, device=like.device) * axis.stride - axis.before
+    return (starts + axis.kernel).clamp(max=axis.input + after) - starts.clamp(min=-before)
 
 
 @_replaces(_ops._sum.default)
 def _sum(input: Tensor, encoded: list[int], *options: Any) -> Any:
-    counts_padding, given, channels_last = options
+    counts_padding, divisor, channels_last = options
     axes = _image_axes(input, encoded)
-    divisor = _constant_divisor(axes, counts_padding, given) if _are_small(input, axes) else None
-    # A compiler may multiply by the reciprocal, which gives ones an average of 1 up to 40 taps.
-    if divisor is None or abs(divisor) > _MOST_TAPS:
+    if not _are_small(input, axes):
         return NotImplemented
     total = functools.reduce(torch.add, _taps(_widened(input), axes, 0))
-    return _like_ours((total / divisor).to(input.dtype), input, channels_last)
+    if divisor is None:
+        rows, columns = (_counts(axis, counts_padding, input) for axis in axes)
+        divisor = (rows[:, None] * columns).to(total.dtype)
+    # A compiler's quotient may be approximate, but the average of ones must be exactly 1.
+    average = torch.where(total == divisor, 1, total / divisor)
+    return _like_ours(average.to(input.dtype), input, channels_last)
 
 
 @_replaces(_ops._sum_transposed.default)
