@@ -8,9 +8,9 @@ import argparse
 import ast
 import itertools
 import json
+import os
 import random
 import re
-from pathlib import Path
 
 import torch
 from tqdm import tqdm
@@ -41,7 +41,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--count", type=int, default=200, help="rows, for `untuned`")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--seconds", type=float, default=0.06, help="for each CPU timing")
-    parser.add_argument("--output", type=Path, help="where to write the rows, as JSON lines")
+    parser.add_argument("--output", default=os.devnull, help="where to write the rows, as JSON lines")
     options = parser.parse_args()
     if options.suite == "shape" and len(options.call) < 2:
         parser.error(
@@ -77,9 +77,12 @@ def main() -> None:
     peers = ALL_PEERS[device] if "all" in options.peers else options.peers
 
     print(machine, flush=True)
-    results = [measure(row, peers, device, options.seconds) for row in tqdm(rows, unit="row")]
-    if options.output:
-        options.output.write_text("".join(json.dumps(line) + "\n" for line in [machine, *results]))
+    results = []
+    with open(options.output, "w") as output:
+        print(json.dumps(machine), file=output)
+        for row in tqdm(rows, unit="row"):
+            results.append(measure(row, peers, device, options.seconds))
+            print(json.dumps(results[-1]), file=output, flush=True)
     print(summary(results))
 
 

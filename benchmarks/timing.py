@@ -80,6 +80,10 @@ def cpu_microseconds(step: Step, budget: float) -> float:
 def cuda_microseconds(steps: Sequence[Step]) -> float:
     """Replays one graph of all the steps, whose tensors together outgrow the L2 cache."""
     stream = torch.cuda.current_stream()
+    steps[0]()
+    once = seconds(steps[0], "cuda")
+    if once > 0.02:  # neither the cache nor the launch counts for anything in this
+        return once * 1e6
     for step in steps:
         step()
     graph = torch.cuda.CUDAGraph()

@@ -170,8 +170,8 @@ class Tile {
     const Index at = (slice * height.results(kTo) + band.rows.first) * pitch +
                      column * geometry_.inner + band.channel;
     FASTPOOL_UNROLL_FOUR_TIMES
-    for (Index row = 0; row < band.rows.count; ++row) {
-      sink_.store(at + row * pitch, results[row * result_pitch_],
+    for (Index row = 0; row < band.rows.count; ++row, results += result_pitch_) {
+      sink_.store(at + row * pitch, *results,
                   column_count * count(height, band.rows.first + row));
     }
   }
