@@ -59,8 +59,8 @@ def _expected(row: Row, inputs: Inputs) -> Tensor:
         return wide.requires_grad_(value.requires_grad)
 
     args = {name: widened(value) for name, value in inputs.args.items()}
-    # torch's channels-last kernels refuse small integers, and some gradients.
-    x = widened(inputs.x) if "float" in row.dtype else inputs.x.contiguous()
+    # Many of torch's kernels refuse integers, and those of a row are small.
+    x = widened(inputs.x if "float" in row.dtype else inputs.x.float())
     return values_of(contenders.aten(row, Inputs(x, args, widened(inputs.gradient)))())
 
 

@@ -1,12 +1,11 @@
 // Where the elements of a pack lie in a tensor. Kernels address a pack by its first element, in a
 // tensor of `outer_left(outer)` planes.
 //
-// A load gives zeros unless `real`. Nothing else depends on that, so that loads are predicated and
-// all in flight together. What is loaded stays in whole registers, since the compiler would
+// What is loaded stays in whole registers, since the compiler would
 // otherwise take narrow elements apart and put them together again.
 #pragma once
 
-#include "cuda/pack.h"
+#include "cuda/guarded.h"
 
 namespace fastpool::cuda {
 
@@ -14,6 +13,10 @@ namespace fastpool::cuda {
 template <class T>
 constexpr int kPackElements =
     sizeof(T) == 8 ? 1 : std::min<int>(tuning::kPackBytes / sizeof(T), tuning::kMostPackElements);
+
+inline bool has_channel_packs(const Problem& problem, int pack) {
+  return pack > 1 && problem.geometry.inner % pack == 0;
+}
 
 // `kCount` elements, of which each register holds `kInRegister`.
 template <class T, int kCount, int kInRegister>
@@ -26,6 +29,8 @@ struct Loaded {
     const Register bits = registers[i / kInRegister] >> (i % kInRegister * kBits);
     if constexpr (std::is_same_v<T, c10::BFloat16>) {
       return same_bits<float>(bits << kBits);
+    } else if constexpr (std::is_unsigned_v<T> && kInRegister == 1) {
+      return bits;
     } else {
       return static_cast<Wide<T>>(same_bits<T>(static_cast<Signed<sizeof(T)>>(bits)));
     }
@@ -51,14 +56,12 @@ struct Adjacent {
     template <class T, class Index>
     FASTPOOL_INLINE auto load(Index at, bool real) const {
       using Result = Loaded<T, kCount, std::max<int>(4 / sizeof(T), 1)>;
-      Words<Pack<T, kCount>> words{};
-      if (real)
-        words = *reinterpret_cast<const decltype(words)*>(static_cast<const T*>(elements_) + at);
-      return same_bits<Result>(words);
+      return same_bits<Result>(
+          load_if<sizeof(T) * kCount>(real, static_cast<const T*>(elements_) + at));
     }
     template <class T, class Index>
-    FASTPOOL_INLINE void store(Index at, const Pack<T, kCount>& pack) const {
-      store_whole(static_cast<T*>(elements_) + at, pack);
+    FASTPOOL_INLINE void store(Index at, bool real, const Pack<T, kCount>& pack) const {
+      if (real) store_whole(static_cast<T*>(elements_) + at, pack);
     }
 
    private:
@@ -73,7 +76,9 @@ template <int kCount>
 struct Apart {
   static constexpr int kElements = kCount;
   static constexpr int kChannels = 1;
-  static int64_t outer_left(int64_t outer) { return ceil_div<int64_t>(outer, kCount); }
+  static int64_t outer_left(int64_t outer) {
+    return std::min(in_whole_sectors(ceil_div<int64_t>(outer, kCount)), outer);
+  }
 
   template <class Void>
   class Tensor {
@@ -88,18 +93,20 @@ struct Apart {
 
     template <class T, class Index>
     FASTPOOL_INLINE auto load(Index at, bool real) const {
-      using Bits [[gnu::may_alias]] = std::make_unsigned_t<Signed<sizeof(T)>>;
-      Loaded<T, kCount, 1> loaded{};
+      Loaded<T, kCount, 1> loaded;
       FASTPOOL_UNROLL
       for (int i = 0; i < kCount; ++i) {
-        if (real) loaded.registers[i] = static_cast<const Bits*>(shares_[i])[at];
+        const auto bits = load_if<sizeof(T)>(real, static_cast<const T*>(shares_[i]) + at);
+        loaded.registers[i] = same_bits<typename Loaded<T, kCount, 1>::Register>(bits);
       }
       return loaded;
     }
     template <class T, class Index>
-    FASTPOOL_INLINE void store(Index at, const Pack<T, kCount>& pack) const {
+    FASTPOOL_INLINE void store(Index at, bool real, const Pack<T, kCount>& pack) const {
       FASTPOOL_UNROLL
-      for (int i = 0; i < kCount; ++i) static_cast<T*>(shares_[i])[at] = pack.items[i];
+      for (int i = 0; i < kCount; ++i) {
+        store_if(real, static_cast<T*>(shares_[i]) + at, pack.items[i]);
+      }
     }
 
    private:

@@ -50,7 +50,7 @@ struct General {
           spans[kHeight].count != last.count) {
         state = fold(axes, place, spans, source_at);
       }
-      sink.store(result_at + place[kHeight] * pitch, state, column_count * count(kHeight));
+      sink.store(result_at + place[kHeight] * pitch, state, true, column_count * count(kHeight));
     }
   }
 
@@ -58,7 +58,15 @@ struct General {
   FASTPOOL_INLINE State fold(const PerAxis<Axis<Index>>& axes, const PerAxis<Index>& place,
                              const PerAxis<Span<Index>>& spans, Index source_at) const {
     const auto from = [&](int a, Index tap) { return spans[a].first + tap * axes[a].step(kTo); };
-    const auto code = [&](int a, Index tap) { return axes[a].code(kTo, place[a], from(a, tap)); };
+    // Forward, a code rises evenly from the first tap's.
+    const auto first_code = [&](int a) { return axes[a].code(place[a], spans[a].first); };
+    PerAxis<Index> first_codes{};
+    if constexpr (State::kFindsWinners)
+      first_codes = {first_code(kDepth), first_code(kHeight), first_code(kWidth)};
+    const auto code = [&](int a, Index tap) {
+      return State::kRoutes ? axes[a].code(from(a, tap), place[a])
+                            : first_codes[a] + tap * code_step(axes[a]);
+    };
     const auto count = [&](int a, Index tap) {
       return kTo == Direction::kBackward ? source.codec.count(axes[a], from(a, tap)) : 1;
     };

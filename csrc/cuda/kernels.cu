@@ -1,7 +1,7 @@
 #include "cuda/kernels.h"
 
+#include "cuda/access.h"
 #include "cuda/narrow.h"
-#include "cuda/pack.h"
 #include "cuda/tuning.h"
 #include "window/element.h"
 #include "window/winners.h"
@@ -58,8 +58,12 @@ void pool_within(const Problem& problem, Device& device, int64_t narrow_limit) {
       geometry.any_axis([&](const auto& axis) { return !is_narrow(axis, narrow_limit); })) {
     return run(problem, IndexWidth::kWide, device);
   }
+  bool has_packs = false;
+  for_any_type(problem.dtype,
+               [&]<class T>() { has_packs = has_channel_packs(problem, kPackElements<T>); });
+  const Problem aligned = has_packs ? with_aligned_tensors(problem, device) : problem;
   for (int64_t first = 0; first < geometry.outer; first += fitting) {
-    run(slice(problem, first, std::min(fitting, geometry.outer - first)), IndexWidth::kNarrow,
+    run(slice(aligned, first, std::min(fitting, geometry.outer - first)), IndexWidth::kNarrow,
         device);
   }
 }
@@ -70,7 +74,7 @@ const Kernels kKernels{
     .gather = gather,
     .unpool = [](const Unpooling& problem,
                  Device& device) { return unpool_within(problem, device, kNarrowLimit); },
-    .alignment = tuning::kPackBytes,
+    .alignment = 1,
 };
 
 }  // namespace fastpool::cuda

@@ -12,6 +12,8 @@ extern const Kernels kKernels;
 void pool_within(const Problem& problem, Device& device, int64_t narrow_limit);
 const int64_t* unpool_within(const Unpooling& problem, Device& device, int64_t narrow_limit);
 
+Problem with_aligned_tensors(Problem problem, Device& device);
+
 enum class IndexWidth : uint8_t { kNarrow, kWide };
 
 void max_forward(const Problem& problem, IndexWidth width, Device& device);

@@ -64,6 +64,16 @@ struct GroupSteps {
 
 #ifdef __CUDACC__
 
+// A kernel may ask for some blocks to run at once, which bounds its registers. Zero does not.
+template <class Kernel>
+constexpr int fewest_resident_blocks() {
+  if constexpr (requires { Kernel::kResidentBlocks; }) {
+    return Kernel::kResidentBlocks;
+  } else {
+    return 0;
+  }
+}
+
 template <class State>
 __device__ State* shared_states() {
   extern __shared__ int4 memory[];
@@ -71,7 +81,7 @@ __device__ State* shared_states() {
 }
 
 template <class Kernel>
-__global__ void __launch_bounds__(tuning::kBlockThreads)
+__global__ void __launch_bounds__(tuning::kBlockThreads, fewest_resident_blocks<Kernel>())
     run_threads(const __grid_constant__ Kernel kernel, int64_t threads) {
   const int64_t thread = int64_t{blockIdx.x} * tuning::kBlockThreads + threadIdx.x;
   if (thread < threads) kernel(static_cast<typename Kernel::Index>(thread));
@@ -103,7 +113,7 @@ __global__ void __launch_bounds__(tuning::kGroupThreadsBound)
 }
 
 template <class Kernel>
-__global__ void __launch_bounds__(tuning::kPhaseThreadsBound, 4)
+__global__ void __launch_bounds__(tuning::kPhaseThreadsBound, tuning::kResidentTiles)
     run_phases(const __grid_constant__ Kernel kernel) {
   const auto part = kernel.part(static_cast<int32_t>(blockIdx.x));
   FASTPOOL_UNROLL
@@ -176,6 +186,16 @@ void launch_phases(const Kernel& kernel, int64_t blocks, int64_t states,
       for (int item = kernel.items[phase]; item-- > 0;) kernel(phase, part, item, shared.data());
     }
   }
+#endif
+}
+
+inline void copy_bytes(void* to, const void* from, size_t bytes,
+                       [[maybe_unused]] const Device& device) {
+#ifdef __CUDACC__
+  cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice,
+                  static_cast<cudaStream_t>(device.stream));
+#else
+  std::memcpy(to, from, bytes);
 #endif
 }
 

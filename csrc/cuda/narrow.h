@@ -19,6 +19,12 @@ Geometry<Index> with_index(const Geometry<int64_t>& wide) {
           wide.samples_per_plane};
 }
 
+// From one tap of a window to the next.
+template <class Index>
+FASTPOOL_INLINE Index code_step(const Axis<Index>& axis) {
+  return axis.weight * (axis.codes_are_indices && axis.dilation < axis.input ? axis.dilation : 1);
+}
+
 // A thread's axes.
 template <class Source, class Index>
 FASTPOOL_INLINE PerAxis<Axis<Index>> axes_for(const Geometry<Index>& geometry, Index plane) {

@@ -42,6 +42,12 @@ Void* advanced(Void* pointer, int64_t elements, size_t element_bytes) {
   return static_cast<Byte*>(pointer) + elements * element_bytes;
 }
 
+// Rounds many planes up so that, whatever their size, the next starts a memory sector.
+inline int64_t in_whole_sectors(int64_t planes) {
+  constexpr int64_t kUnit = tuning::kSectorPlanes;
+  return planes < kUnit * kUnit ? planes : ceil_div(planes, kUnit) * kUnit;
+}
+
 // A reducer for each element, or pair, of a pack. All take the same tap.
 template <class Reducer, int kElementCount>
 struct alignas(kAccessBytes<sizeof(Reducer) * kElementCount / Reducer::Lanes::kCount>) States {

@@ -9,6 +9,7 @@
 #include "cuda/kernels.h"
 #include "cuda/reduce.h"
 #include "cuda/spread.h"
+#include "cuda/stencil.h"
 #include "cuda/strip.h"
 #include "cuda/tile.h"
 
@@ -18,8 +19,8 @@ template <class T, Direction kDirection>
 struct JobDefaults {
   static constexpr Direction kTo = kDirection;
   static constexpr int kPack = kPackElements<T>;
-  // Halves fill a register in pairs; wider elements share enough among the rows of a strip.
-  using StripPlanes = std::conditional_t<(sizeof(T) < 4), Apart<2>, Single>;
+  template <int kStride>
+  using StripPlanes = Apart<tuning::strip_planes(sizeof(T), kStride, kTo == Direction::kForward)>;
   // Strips are most of the build time, so they are for the types that networks run in.
   static constexpr bool kHasStrips = std::is_same_v<Wide<T>, float>;
   static constexpr bool kHasTiles = true;
@@ -38,27 +39,30 @@ struct Operands {
   typename Job::template Sink<Access, Index> sink;
 };
 
-template <class Job>
-bool has_channel_packs(const Problem& problem) {
-  return Job::kPack > 1 && problem.geometry.inner % Job::kPack == 0;
-}
-
-template <class Job, class Access>
-bool try_strips_with(const Problem& problem, Device& device) {
-  const Operands<Job, Access> on(problem);
-  return try_strip<Job::kTo>(on.geometry, on.source, on.sink, device);
+template <class Job, int kStride>
+bool try_strips_at(const Problem& problem, Device& device) {
+  const auto run = [&]<class Access>() {
+    const Operands<Job, Access> on(problem);
+    return try_strip<Job::kTo, kStride>(on.geometry, on.source, on.sink, device);
+  };
+  if (has_channel_packs(problem, Job::kPack))
+    return run.template operator()<Adjacent<Job::kPack>>();
+  return run.template operator()<typename Job::template StripPlanes<kStride>>();
 }
 
 template <class Job>
 bool try_strips(const Problem& problem, Device& device) {
-  return has_channel_packs<Job>(problem)
-             ? try_strips_with<Job, Adjacent<Job::kPack>>(problem, device)
-             : try_strips_with<Job, typename Job::StripPlanes>(problem, device);
+  const int64_t stride = problem.geometry.axes[kWidth].stride;
+  return (stride == 1 && try_strips_at<Job, 1>(problem, device)) ||
+         (stride == 2 && try_strips_at<Job, 2>(problem, device));
 }
 
 template <Direction kTo, class Index, class Source, class Sink>
-void reduce_or_general(const Geometry<int64_t>& geometry, const Source& source, const Sink& sink,
-                       Device& device) {
+void run_on_any_windows(const Geometry<int64_t>& geometry, const Source& source, const Sink& sink,
+                        Device& device) {
+  if constexpr (Source::State::kElements > 1) {
+    if (try_stencil<kTo>(geometry, source, sink, device)) return;
+  }
   if constexpr (kTo == Direction::kForward) {
     if (try_reduce<Index>(geometry, source, sink, device)) return;
   }
@@ -73,43 +77,49 @@ bool try_row_packs(const Problem& problem, Device& device) {
   if constexpr (Job::kTo == Direction::kForward) {
     const auto packed = in_packs(on.geometry, Job::kPack);
     if (!packed || !problem.divisor.is_constant) return false;
-    using Packs = typename Job::template RowSource<Row>;
-    const FoldedSource<Packs, typename decltype(on.sink)::State> folded{Packs(problem)};
-    reduce_or_general<Job::kTo, int32_t>(*packed, folded, on.sink, device);
+    using RowPacks = typename Job::template RowSource<Row>;
+    const FoldedSource<RowPacks, typename decltype(on.sink)::State> folded{
+        RowPacks(with_aligned_tensors(problem, device))};
+    run_on_any_windows<Job::kTo, int32_t>(*packed, folded, on.sink, device);
     return true;
   } else {
-    return try_spread(on.geometry, on.source, Operands<Job, Row>(problem).sink, device);
+    if (!can_spread(on.geometry, Job::kPack)) return false;
+    const Operands<Job, Row> packs(with_aligned_tensors(problem, device));
+    spread(on.geometry, on.source, packs.sink, device);
+    return true;
   }
 }
 
 template <class Job, class Access, class Index = int32_t>
 void run_with(const Problem& problem, Device& device) {
   const Operands<Job, Access, Index> on(problem);
-  reduce_or_general<Job::kTo, Index>(on.geometry, on.source, on.sink, device);
+  run_on_any_windows<Job::kTo, Index>(on.geometry, on.source, on.sink, device);
 }
 
 template <class Job>
 void run_job(const Problem& problem, IndexWidth width, Device& device) {
   if (width == IndexWidth::kWide) return run_with<Job, Single, int64_t>(problem, device);
+  using Planes = Apart<std::max(Job::kPack, tuning::kFewestPackPlanes)>;
+  const Packs packs =
+      has_channel_packs(problem, Job::kPack) ? Packs::kChannels
+      : problem.geometry.samples == nullptr && 2 * problem.geometry.outer > Planes::kElements
+          ? Packs::kPlanes
+          : Packs::kNone;
   if constexpr (Job::kHasStrips) {
     if (try_strips<Job>(problem, device)) return;
   }
   if constexpr (Job::kHasTiles) {
     const Operands<Job, Single> on(problem);
-    if (gains_from_tiles(problem, has_channel_packs<Job>(problem)) &&
+    if (gains_from_tiles(problem, packs) &&
         try_tiles<Job::kTo>(on.geometry, on.source, on.sink, device)) {
       return;
     }
   }
   if constexpr (Job::kPack > 1) {
-    if (has_channel_packs<Job>(problem))
-      return run_with<Job, Adjacent<Job::kPack>>(problem, device);
+    if (packs == Packs::kChannels) return run_with<Job, Adjacent<Job::kPack>>(problem, device);
     if (try_row_packs<Job>(problem, device)) return;
   }
-  using Planes = Apart<std::max(Job::kPack, tuning::kFewestPackPlanes)>;
-  if (problem.geometry.samples == nullptr && 2 * problem.geometry.outer > Planes::kElements) {
-    return run_with<Job, Planes>(problem, device);
-  }
+  if (packs == Packs::kPlanes) return run_with<Job, Planes>(problem, device);
   run_with<Job, Single>(problem, device);
 }
 

@@ -51,7 +51,8 @@ struct Reduce {
     const auto count = [&](int a) {
       return sink.codec.count(geometry.axes[a].known_unsampled(), place[a]);
     };
-    sink.store(group * Sink::kChannels, state, count(kDepth) * count(kHeight) * count(kWidth));
+    sink.store(group * Sink::kChannels, state, true,
+               count(kDepth) * count(kHeight) * count(kWidth));
   }
 
  private:
@@ -133,13 +134,17 @@ bool try_reduce(const Geometry<int64_t>& geometry, const Source& source, const S
                                         Sink::kChannels > 1 ? tuning::kSideBySide : kWarp);
   const int64_t most_in_group = tuning::kMostGroupThreads / side_by_side;
   const int64_t apart = geometry.axes[kWidth].input / geometry.axes[kWidth].output;
-  const int64_t to_coalesce = apart >= tuning::kFewestReducedColumns ? kWarp / side_by_side : 1;
-  const int64_t to_fill = ceil_div(tuning::kReducingThreads, windows);
-  const int64_t wanted = std::max({to_coalesce, 2 * box / tuning::kMostWorkerTaps,
-                                   to_fill > tuning::kFewestFillingParts * most_in_group
-                                       ? to_fill
-                                       : std::min(to_fill, most_in_group)});
-  const int64_t workers = power_of_two_within(std::min(wanted, box / tuning::kFewestWorkerTaps));
+  const bool reads_apart =
+      side_by_side < tuning::kSideBySide && apart >= tuning::kFewestReducedColumns;
+  const int64_t needed = std::max(reads_apart ? kWarp / side_by_side : 1,
+                                  power_of_two_within(2 * box / tuning::kMostWorkerTaps));
+  const bool fits_one_wave = windows * needed <= 2 * tuning::kOneWaveThreads;
+  int64_t to_fill =
+      ceil_div(fits_one_wave ? tuning::kOneWaveThreads : tuning::kManyWavesThreads, windows);
+  if (to_fill <= tuning::kFewestFillingParts * most_in_group)
+    to_fill = std::min(to_fill, most_in_group);
+  const int64_t workers =
+      power_of_two_within(std::min(std::max(needed, to_fill), box / tuning::kFewestWorkerTaps));
   if (workers == 1) return false;
 
   const auto index = [](int64_t value) { return static_cast<Index>(value); };

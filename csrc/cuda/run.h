@@ -1,17 +1,19 @@
 // One thread's run of neighbouring results along one axis of a tile.
 //
-// `load(place, real)` gives the source at a place on the axis, or nothing unless `real`.
+// `load(place, real)` gives the source at a place on the axis, or nothing unless `real`. A run
+// that slides also puts the results that overhang it.
 #pragma once
 
 #include "cuda/edges.h"
+#include "cuda/narrow.h"
 #include "cuda/tuning.h"
 
 namespace fastpool::cuda {
 
 // How many neighbours share the middle of their windows, which must be at least as long.
-inline int sliding_results(const AxisShape<int64_t>& axis) {
-  if (!axis.is_undilated() || axis.stride > 1 || axis.kernel < tuning::kRun / 2) return 1;
-  return axis.kernel < tuning::kRun ? tuning::kRun / 2 : tuning::kRun;
+inline int sliding_results(const AxisShape<int64_t>& axis, int64_t room = tuning::kRun) {
+  const int64_t most = axis.is_undilated() && axis.stride == 1 ? std::min(axis.kernel, room) : 1;
+  return most >= tuning::kRun ? tuning::kRun : most >= tuning::kRun / 2 ? tuning::kRun / 2 : 1;
 }
 
 // Sums or extremes. Winners need `kInScanOrder` to be taken without comparing their codes.
@@ -25,10 +27,10 @@ struct FoldedRun {
 
   FASTPOOL_INLINE void fold(int sliding) const {
     const int32_t end = results.first + results.count;
-    if (sliding == tuning::kRun) return slide<tuning::kRun>(results.first, end);
+    if (sliding == tuning::kRun) return slide<tuning::kRun>(results.first);
     FASTPOOL_KEEP_LOOP
     for (int32_t first = results.first; first < end; first += sliding) {
-      sliding == 1 ? walk(first) : slide<tuning::kRun / 2>(first, end);
+      sliding == 1 ? walk(first) : slide<tuning::kRun / 2>(first);
     }
   }
 
@@ -40,19 +42,18 @@ struct FoldedRun {
   FASTPOOL_INLINE void walk(int32_t result) const {
     const Span<int32_t> span = axis.span(kTo, result);
     const int32_t code = axis.code(kTo, result, span.first);
-    const int32_t code_step = axis.weight * (axis.codes_are_indices ? axis.dilation : 1);
     State state = State::from(load(span.first, span.count > 0), code);
     FASTPOOL_UNROLL_TWICE
     for (int32_t tap = 1; tap < span.count; ++tap) {
-      append(state,
-             State::from(load(span.first + tap * axis.step(kTo), true), code + tap * code_step));
+      append(state, State::from(load(span.first + tap * axis.step(kTo), true),
+                                code + tap * code_step(axis)));
     }
     put(result, state);
   }
 
   // Nothing is ever subtracted, so an infinity or a NaN stays in its own windows.
   template <int kResults>
-  FASTPOOL_INLINE void slide(int32_t first, int32_t end) const {
+  FASTPOOL_INLINE void slide(int32_t first) const {
     const int32_t start =
         first - (kTo == Direction::kForward ? axis.before : axis.kernel - 1 - axis.before);
     const auto coded = [&](Tapped tap) {
@@ -82,8 +83,8 @@ struct FoldedRun {
     }
     FASTPOOL_UNROLL
     for (int j = 0; j < kResults; ++j) {
-      if (first + j >= end) break;
-      put(first + j, State::from(windows[j], (axis.codes_are_indices ? start : -j) * axis.weight));
+      const int32_t origin = (axis.codes_are_indices ? start : -j) * axis.weight;
+      put(first + j, State::from(windows[j], origin));
     }
   }
 };
@@ -118,15 +119,17 @@ FASTPOOL_INLINE void route_run(const Axis<int32_t>& axis, const Divider<int32_t>
     FASTPOOL_UNROLL
     for (int i = 0; i < kBatch; ++i) {
       const auto& gradient = gradients[i].parts[0];
-      auto tap = static_cast<int32_t>(static_cast<uint32_t>(gradient.code) - codes.first);
-      if (first + i >= end || !is_inside(tap, codes.count)) continue;
+      // A caller may pass any code. Selections are cheaper here than branches.
+      const auto code = static_cast<int32_t>(static_cast<uint32_t>(gradient.code) - codes.first);
+      const bool counts = (first + i < end) & is_inside(code, codes.count);
+      int32_t tap = counts ? code : 0;
       const int32_t rest = by_weight.peel(tap);
-      const int32_t place =
-          axis.codes_are_indices ? tap : axis.start(first + i) + tap * axis.dilation;
-      if (is_inside(place - results.first, results.count)) {
-        auto& total = slot(place).parts[0];
-        total = {total.value + gradient.value, rest};
-      }
+      const int32_t start = axis.start(std::min(first + i, end - 1));
+      const int32_t place = axis.codes_are_indices ? tap : start + tap * axis.dilation;
+      const bool is_mine = counts & is_inside(place - results.first, results.count);
+      auto& total = slot(is_mine ? place : results.first).parts[0];
+      const auto old = total;
+      total = {is_mine ? old.value + gradient.value : old.value, is_mine ? rest : old.code};
     }
   }
 }

@@ -30,23 +30,23 @@ struct Spread {
   }
 };
 
-template <class Source, class PackSink>
-bool try_spread(const Geometry<int64_t>& geometry, const Source& source, const PackSink& sink,
-                Device& device) {
-  constexpr int kPack = PackSink::State::kElements;
+inline bool can_spread(const Geometry<int64_t>& geometry, int64_t pack) {
   const Axis<int64_t>& width = geometry.axes[kWidth];
-  const int64_t elements = geometry.result_count(Direction::kBackward);
   const bool tiles = width.is_whole() ||
                      (width.is_undilated() && !width.codes_are_indices && width.before == 0 &&
                       width.stride == width.kernel && width.input == width.output * width.kernel);
-  if (!tiles || geometry.inner > 1 || !geometry.axes[kDepth].is_unit() ||
-      !geometry.axes[kHeight].is_unit() || elements % kPack != 0 ||
-      kPack > width.kernel + std::gcd(width.kernel, kPack)) {
-    return false;
-  }
-  launch(Spread<Source, PackSink>{source, sink, Divider(static_cast<int32_t>(width.kernel))},
-         elements / kPack, device);
-  return true;
+  return tiles && geometry.inner == 1 && geometry.axes[kDepth].is_unit() &&
+         geometry.axes[kHeight].is_unit() &&
+         geometry.result_count(Direction::kBackward) % pack == 0 &&
+         pack <= width.kernel + std::gcd(width.kernel, pack);
+}
+
+template <class Source, class PackSink>
+void spread(const Geometry<int64_t>& geometry, const Source& source, const PackSink& sink,
+            Device& device) {
+  const Divider windows(static_cast<int32_t>(geometry.axes[kWidth].kernel));
+  launch(Spread<Source, PackSink>{source, sink, windows},
+         geometry.result_count(Direction::kBackward) / PackSink::kChannels, device);
 }
 
 }  // namespace fastpool::cuda

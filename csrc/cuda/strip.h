@@ -24,6 +24,14 @@ struct Strip {
 
   // Packs that are not of channels are for planes, where neighbouring taps are at constant offsets.
   FASTPOOL_INLINE Index inner() const { return kPacked ? geometry.inner : 1; }
+  // In 64 bits, a constant number of columns becomes part of the instruction.
+  FASTPOOL_INLINE auto beside(Index at, Index columns) const {
+    if constexpr (kPacked || State::kIsExtreme) {
+      return at + columns * inner();
+    } else {
+      return int64_t{at} + columns;
+    }
+  }
   FASTPOOL_INLINE Index peel_channel(Index& thread) const {
     return kPacked ? packs.peel(thread) * Sink::kChannels : 0;
   }
@@ -74,9 +82,9 @@ struct StripForward : Strip<kDeep, Source, Sink> {
         FASTPOOL_UNROLL
         for (int k = 0; k < kKernel; ++k) {
           const Tapped column = tapped<State>(left + k, {0, width.input});
-          const State next =
-              this->source.load(at + row.place * width.input * inner + column.place * inner,
-                                row.counts && column.counts);
+          const State next = this->source.load(
+              this->beside(at + (row.place * width.input + left) * inner, column.place - left),
+              row.counts && column.counts);
           rows[r].begin_or_take(k == 0, next, column.place - offsets * left);
         }
       }
@@ -98,12 +106,12 @@ struct StripForward : Strip<kDeep, Source, Sink> {
     const auto column_count = codec.count(depth, place[kDepth]) * codec.count(width, place[kWidth]);
     const Index first_row =
         (thread * depth.output + place[kDepth]) * height.output + first_output_row;
+    const Index result_at = (first_row * width.output + place[kWidth]) * inner + channel;
     FASTPOOL_UNROLL
     for (int j = 0; j < kRows; ++j) {
-      if (j == 0 || first_output_row + j < height.output) {
-        this->sink.store(((first_row + j) * width.output + place[kWidth]) * inner + channel,
-                         best[j], column_count * codec.count(height, first_output_row + j));
-      }
+      const Index row = first_output_row + j;
+      this->sink.store(result_at + j * width.output * inner, best[j], j == 0 || row < height.output,
+                       column_count * codec.count(height, std::min(row, height.output - 1)));
     }
   }
 };
@@ -113,10 +121,13 @@ template <int kKernel, int kStride, bool kDeep, class Source, class Sink>
 struct StripBackward : Strip<kDeep, Source, Sink> {
   using Base = Strip<kDeep, Source, Sink>;
   using Base::geometry, typename Base::Index, typename Base::State;
-  static constexpr int kRows = tuning::backward_strip_rows(kStride, Base::kPacked);
+  static constexpr int kRows =
+      tuning::backward_strip_rows(kKernel, kStride, kDeep, Base::kPacked, State::kElements);
+  static constexpr int kResidentBlocks = Base::kPacked ? 0 : tuning::kResidentBackwardStrips;
   // Single elements are stored best by neighbouring threads.
   static constexpr int kColumns = Base::kPacked ? kStride : 1;
   static constexpr int kInputRows = kRows * kStride;
+  static constexpr bool kIndices = Source::kHasIndices;
   static constexpr int kReaders = ceil_div(kKernel, kStride);
 
   static PerAxis<int64_t> grid(const PerAxis<Axis<int64_t>>& axes) {
@@ -158,17 +169,17 @@ struct StripBackward : Strip<kDeep, Source, Sink> {
                             is_inside(output_column - i, width.output) &&
                             phase + i * kStride < kKernel;
           const State gradient =
-              this->source.load(at + (j * width.output - i) * inner, real,
+              this->source.load(this->beside(at + j * width.output * inner, -i), real,
                                 count(depth, slice) * count(width, output_column - i) *
                                     count(height, output_row + j));
           // The code of this window's top row, in the thread's first column.
-          const Index code =
-              slice_code + (width.codes_are_indices ? (top + j * kStride) * height.weight + left
+          const Index code = slice_code + (kIndices ? (top + j * kStride) * height.weight + left
                                                     : phase + i * kStride);
           for_each_total([&](int r, int q) {
             const int tap_row = r - j * kStride;
             if (tap_row >= 0 && tap_row < kKernel && i * kStride + q < kKernel) {
-              totals[r][q].take(gradient, code + tap_row * height.weight + q);
+              totals[r][q].take(gradient,
+                                code + tap_row * (kIndices ? height.weight : kKernel) + q);
             }
           });
         }
@@ -176,11 +187,10 @@ struct StripBackward : Strip<kDeep, Source, Sink> {
     }
 
     const Index first_row = (thread * depth.input + place[kDepth]) * height.input + top;
+    const Index result_at = (first_row * width.input + left) * inner + channel;
     for_each_total([&](int r, int q) {
-      if (is_inside(top + r, height.input) && is_inside(left + q, width.input)) {
-        this->sink.store(((first_row + r) * width.input + left + q) * inner + channel,
-                         totals[r][q]);
-      }
+      this->sink.store(result_at + (r * width.input + q) * inner, totals[r][q],
+                       is_inside(top + r, height.input) && is_inside(left + q, width.input));
     });
   }
 
@@ -196,7 +206,7 @@ struct StripBackward : Strip<kDeep, Source, Sink> {
 };
 
 // Launches a strip if there is one for these windows.
-template <Direction kTo, class Source, class Sink>
+template <Direction kTo, int kStride, class Source, class Sink>
 bool try_strip(const Geometry<int64_t>& geometry, const Source& source, const Sink& sink,
                Device& device) {
   const Axis<int64_t>& depth = geometry.axes[kDepth];
@@ -211,21 +221,23 @@ bool try_strip(const Geometry<int64_t>& geometry, const Source& source, const Si
     return false;
   }
   const int64_t packs = geometry.inner / Sink::kChannels;
-  const auto run = [&]<int kKernel, int kStride, bool kDeep>() {
+  const auto run = [&]<int kKernel, bool kDeep>() {
     using Kernel = std::conditional_t<kTo == Direction::kForward,
                                       StripForward<kKernel, kStride, kDeep, Source, Sink>,
                                       StripBackward<kKernel, kStride, kDeep, Source, Sink>>;
-    if (width.kernel != kKernel || width.stride != kStride || depth.is_unit() == kDeep)
-      return false;
+    if (width.kernel != kKernel || depth.is_unit() == kDeep) return false;
     const PerAxis<int64_t> grid = Kernel::grid(geometry.axes);
     launch(Kernel{{source, sink, with_index<int32_t>(geometry),
                    Divider<int32_t>(static_cast<int32_t>(packs)), Places<int32_t>(grid)}},
            geometry.outer * grid[kDepth] * grid[kHeight] * grid[kWidth] * packs, device);
     return true;
   };
-  return run.template operator()<2, 2, false>() || run.template operator()<2, 2, true>() ||
-         run.template operator()<3, 2, false>() || run.template operator()<3, 2, true>() ||
-         run.template operator()<3, 1, false>() || run.template operator()<5, 1, false>();
+  if constexpr (kStride == 1) {
+    return run.template operator()<3, false>() || run.template operator()<5, false>();
+  } else {
+    return run.template operator()<2, false>() || run.template operator()<2, true>() ||
+           run.template operator()<3, false>() || run.template operator()<3, true>();
+  }
 }
 
 }  // namespace fastpool::cuda

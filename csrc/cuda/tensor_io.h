@@ -53,6 +53,7 @@ class TensorSource {
  public:
   using State = S;
   static constexpr int kAccesses = Access::kElements / Access::kChannels;
+  static constexpr bool kHasIndices = sizeof(Winner) > 1;
   // Fractional windows differ in each plane.
   static constexpr bool kMayBeFractional =
       Access::kElements == 1 && !std::is_integral_v<T> && (State::kIsExtreme || State::kRoutes);
@@ -68,7 +69,6 @@ class TensorSource {
   FASTPOOL_INLINE State load(Index at, bool real = true, Count count = 1) const {
     using Lanes = typename State::Lanes;
     const auto values = elements_.template load<T>(at, real);
-    const auto codes = winners_.template load<Winner>(at, real && State::kRoutes);
     State state = State::starting_at(0);
     FASTPOOL_UNROLL
     for (int i = 0; i < State::kCount; ++i) {
@@ -77,7 +77,11 @@ class TensorSource {
       } else {
         state.parts[i].value = values[i];
       }
-      if constexpr (State::kRoutes) state.parts[i].code = Lanes::code(codes[i]);
+    }
+    if constexpr (State::kRoutes) {
+      const auto codes = winners_.template load<Winner>(at, real);
+      FASTPOOL_UNROLL
+      for (int i = 0; i < State::kCount; ++i) state.parts[i].code = Lanes::code(codes[i]);
     }
     codec.decode(state, Site<Index, Count>{real ? at : 0, count});
     return real || Codec::kKeepsZeroNeutral ? state : State::starting_at(0);
@@ -103,16 +107,16 @@ class TensorSink {
         format_(problem.winner_format) {}
 
   template <class Index, class Count = int>
-  FASTPOOL_INLINE void store(Index at, State state, Count count = 1) const {
-    codec.encode(state, Site<Index, Count>{at, count});
-    elements_.store(at, narrowed<T>(state));
+  FASTPOOL_INLINE void store(Index at, State state, bool real = true, Count count = 1) const {
+    codec.encode(state, Site<Index, Count>{real ? at : 0, count});
+    elements_.store(at, real, narrowed<T>(state));
     if constexpr (State::kFindsWinners) {
       if (kPaired || format_ == Winners::kOffset8) {
-        store_codes<uint8_t>(state, at);
+        store_codes<uint8_t>(state, at, real);
       } else if (format_ == Winners::kIndex32) {
-        store_codes<int32_t>(state, at);
+        store_codes<int32_t>(state, at, real);
       } else {
-        store_codes<int64_t>(state, at);
+        store_codes<int64_t>(state, at, real);
       }
     }
   }
@@ -123,14 +127,14 @@ class TensorSink {
   static constexpr bool kPaired = State::Lanes::kCount == 2;
 
   template <class Winner, class Index>
-  FASTPOOL_INLINE void store_codes(const State& state, Index at) const {
+  FASTPOOL_INLINE void store_codes(const State& state, Index at, bool real) const {
     Pack<Winner, State::kElements> pack;
     FASTPOOL_UNROLL
     for (int i = 0; i < State::kElements; ++i) {
       pack.items[i] = static_cast<Winner>(kPaired ? state.parts[i / 2].code >> (i % 2 * 16)
                                                   : state.parts[i].code);
     }
-    winners_.store(at, pack);
+    winners_.store(at, real, pack);
   }
 
   typename Access::template Tensor<void> elements_, winners_;

@@ -9,7 +9,7 @@
 
 namespace fastpool::cuda {
 
-template <Direction kTo, class Source, class Sink>
+template <Direction kTo, bool kFractional, class Source, class Sink>
 class Tile {
   using Index = int32_t;
 
@@ -41,7 +41,7 @@ class Tile {
         bands_(shape.bands),
         source_pitch_(shape.source_pitch()),
         result_pitch_(shape.result_pitch()),
-        row_sliding_(sliding_results(geometry.axes[kHeight])),
+        row_sliding_(sliding_results(geometry.axes[kHeight], shape.rows)),
         column_sliding_(sliding_results(geometry.axes[kWidth])) {
     const Index lines = shape.bands * shape.channels;
     items = {lines * shape.source_columns, lines * shape.rows * runs_.divisor(),
@@ -99,9 +99,8 @@ class Tile {
     return {number, slice, channel, {row, rows}};
   }
 
-  // Only the backward of a max gains from tiles with fractional windows.
   FASTPOOL_INLINE Axis<Index> axis(int a, Index plane) const {
-    return State::kRoutes ? geometry_.axis(a, plane) : geometry_.axes[a].known_unsampled();
+    return kFractional ? geometry_.axis(a, plane) : geometry_.axes[a].known_unsampled();
   }
 
   FASTPOOL_INLINE void pool_rows(const Band& band, Index column, State* middle) const {
@@ -145,13 +144,14 @@ class Tile {
     if (run.count <= 0) return;
     const Axis<Index> width = axis(kWidth, band.plane);
     const auto load = [&](Index column, bool real) {
-      return real ? middle[(column - part.sources.first) * channels_.divisor()] : State::none();
+      const State state = middle[(real ? column - part.sources.first : 0) * channels_.divisor()];
+      return real ? state : State::none();
     };
     const auto slot = [&](Index column) -> State& {
       return results[(column - part.results.first) * channels_.divisor()];
     };
     if constexpr (State::kRoutes) {
-      clear(run, slot);
+      clear({run.first, tuning::kRun}, slot);
       route_run(width, Divider<Index>(), run, {0, row_codes_.divisor()}, load, slot);
     } else {
       fold_run<kTo, false, State>(width, column_sliding_, run, part.sources, load,
@@ -171,17 +171,14 @@ class Tile {
                      column * geometry_.inner + band.channel;
     FASTPOOL_UNROLL_FOUR_TIMES
     for (Index row = 0; row < band.rows.count; ++row, results += result_pitch_) {
-      sink_.store(at + row * pitch, *results,
+      sink_.store(at + row * pitch, *results, true,
                   column_count * count(height, band.rows.first + row));
     }
   }
 
   template <class Slot>
   static FASTPOOL_INLINE void clear(Span<Index> places, Slot slot) {
-    FASTPOOL_UNROLL
-    for (int i = 0; i < tuning::kRun; ++i) {
-      if (i < places.count) slot(places.first + i) = State::none();
-    }
+    for (int i = 0; i < places.count; ++i) slot(places.first + i) = State::none();
   }
 
   Source source_;
@@ -200,9 +197,15 @@ bool try_tiles(Geometry<int64_t> geometry, const Source& source, const Sink& sin
   geometry = with_lines_as_rows(geometry);
   const auto shape = find_tile_shape(geometry, kTo, sizeof(typename Sink::State));
   if (!shape) return false;
-  const Tile<kTo, Source, Sink> tile(geometry, *shape, source, sink);
-  launch_phases(tile, tile.blocks(), shape->states(), device);
-  return true;
+  const auto run = [&]<bool kFractional>() {
+    const Tile<kTo, kFractional, Source, Sink> tile(geometry, *shape, source, sink);
+    launch_phases(tile, tile.blocks(), shape->states(), device);
+    return true;
+  };
+  if constexpr (Sink::State::kRoutes) {
+    if (geometry.samples != nullptr) return run.template operator()<true>();
+  }
+  return run.template operator()<false>();
 }
 
 }  // namespace fastpool::cuda

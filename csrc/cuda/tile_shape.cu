@@ -1,5 +1,7 @@
 #include "cuda/tile_shape.h"
 
+#include <bit>
+
 #include "cuda/run.h"
 #include "cuda/work.h"
 
@@ -30,12 +32,12 @@ int64_t most_sources(const AxisShape<int64_t>& axis, Direction to, int64_t resul
 
 }  // namespace
 
-bool gains_from_tiles(const Problem& problem, bool has_channel_packs) {
+bool gains_from_tiles(const Problem& problem, Packs packs) {
   const Direction to = problem.direction;
   const Geometry<int64_t>& geometry = problem.geometry;
   const auto& [depth, height, width] = geometry.axes;
   const bool routes = to == Direction::kBackward && problem.reduction == Reduction::kExtreme;
-  if (geometry.samples != nullptr) return routes && tuning::kTilesFractional;
+  if (geometry.samples != nullptr) return routes;
   if (geometry.any_axis([](const auto& axis) { return axis.may_have_empty_windows(); })) {
     return false;
   }
@@ -43,10 +45,10 @@ bool gains_from_tiles(const Problem& problem, bool has_channel_packs) {
       static_cast<double>(width.sources(to)) / static_cast<double>(width.results(to));
   const double taps =
       mean_taps(depth, to) * run_taps(height, to, routes) * columns + run_taps(width, to, routes);
-  const int64_t tap_cost =
-      has_channel_packs ? tuning::kPackedTapsPerTileTap : tuning::kTapsPerTileTap;
-  return (taps + static_cast<double>(tuning::kTileOverheadTaps)) * static_cast<double>(tap_cost) <
-         mean_taps(geometry, to);
+  const double tap_cost = packs == Packs::kChannels ? tuning::kChannelTapsPerTileTap
+                          : packs == Packs::kPlanes ? tuning::kPlaneTapsPerTileTap
+                                                    : 1;
+  return (taps + tuning::kTileOverheadTaps) * tap_cost < mean_taps(geometry, to);
 }
 
 std::optional<TileShape> find_tile_shape(const Geometry<int64_t>& geometry, Direction to,
@@ -55,18 +57,17 @@ std::optional<TileShape> find_tile_shape(const Geometry<int64_t>& geometry, Dire
   const int64_t room = tuning::kTileBytes / state_bytes;
   const int64_t slice_bands = ceil_div<int64_t>(height.results(to), tuning::kRun);
   const int64_t all_bands = geometry.outer * depth.results(to) * slice_bands;
-  // Runs that slide are whole, but a few lines may be all there is.
-  const int64_t most_rows = std::min<int64_t>(height.results(to), tuning::kRun);
   const int64_t widest = std::max(tuning::kTileColumns, tuning::kTileWindows * width.extent());
 
-  int64_t rows = most_rows;
+  // A power of two, so that there is room for whole runs.
+  int64_t rows = std::bit_ceil<uint64_t>(std::min<int64_t>(height.results(to), tuning::kRun));
   int64_t channels = ceil_div(geometry.inner, ceil_div(geometry.inner, tuning::kTileChannels));
   int64_t parts = width.kind == AxisKind::kFractional ? 1 : ceil_div(width.results(to), widest);
   while (true) {
     const int64_t runs = ceil_div(ceil_div(width.results(to), parts), int64_t{tuning::kRun});
     const int64_t columns = std::min(runs * tuning::kRun, width.results(to));
     const int64_t sources = most_sources(width, to, columns);
-    const int64_t band = rows * channels * ((sources | 1) + (columns | 1));
+    const int64_t band = rows * channels * ((sources | 1) + runs * tuning::kRun + 1);
     if (band <= room) {
       const int64_t others =
           ceil_div(width.results(to), columns) * ceil_div(geometry.inner, channels);

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "cuda/tuning.h"
 #include "window/problem.h"
 
 namespace fastpool::cuda {
@@ -13,11 +14,16 @@ struct TileShape {
 
   // An odd number of columns puts neighbouring rows in different banks.
   int32_t source_pitch() const { return (source_columns | 1) * channels; }
-  int32_t result_pitch() const { return (columns | 1) * channels; }
+  int32_t result_pitch() const {
+    return (ceil_div(columns, tuning::kRun) * tuning::kRun + 1) * channels;
+  }
   int32_t states() const { return bands * rows * (source_pitch() + result_pitch()); }
 };
 
-bool gains_from_tiles(const Problem& problem, bool has_channel_packs);
+// What the threads of the other algorithms would take at once.
+enum class Packs : uint8_t { kNone, kPlanes, kChannels };
+
+bool gains_from_tiles(const Problem& problem, Packs packs);
 
 std::optional<TileShape> find_tile_shape(const Geometry<int64_t>& geometry, Direction to,
                                          int64_t state_bytes);

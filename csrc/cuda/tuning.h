@@ -1,4 +1,4 @@
-// Every tuned constant of the CUDA kernels. They hold for kinds of shape.
+// Every tuned constant of the CUDA kernels. They hold for kinds of shape, and come from an H100.
 #pragma once
 
 #include <cstdint>
@@ -11,51 +11,94 @@ constexpr int kBlockThreads = 128;
 constexpr int kPackBytes = 16;
 // Wider packs of bytes would spill their states out of the registers.
 constexpr int kMostPackElements = 8;
+// Even 8-byte elements need this many planes in a pack to hide the arithmetic of their windows.
 constexpr int kFewestPackPlanes = 4;
+// This many planes of halves are whole 32-byte sectors.
+constexpr int kSectorPlanes = 16;
 
+// Halves from two planes fill a register, but overlapping gradients need too many of those.
+constexpr int strip_planes(int element_bytes, int stride, bool forward) {
+  return element_bytes < 4 && (forward || stride > 1) ? 2 : 1;
+}
 // The rows of a strip. Overlapping windows share more in a longer one, and a thread with single
 // elements needs more of them to have enough loads in flight.
 constexpr int strip_rows(int stride, bool packed) {
   if (stride == 1) return packed ? 4 : 8;
-  return packed ? 1 : 4;
+  return packed ? 1 : 2;
 }
-constexpr int backward_strip_rows(int stride, bool packed) {
-  if (stride == 1) return packed ? 4 : 8;
-  return packed ? 1 : 4;
+// Backward, single elements share their readers among more rows, while those fit the registers.
+constexpr int backward_strip_rows(int kernel, int stride, bool deep, bool packed, int elements) {
+  if (!packed && stride == 1 && (kernel == 5 || elements > 1)) return 4;
+  return !packed && kernel == 3 && stride == 2 && !deep ? 4 : strip_rows(stride, packed);
 }
+// Left alone, the compiler starts every load of such a strip at once, and few threads then fit.
+constexpr int kResidentBackwardStrips = 6;
 // A strip repeats for each tap of the depth, which only pays for a few.
 constexpr int64_t kMostStripDepth = 8;
 
+// The taps that a stencil keeps in registers: a window of 3 by 3, or two readers on each of 3 axes.
+constexpr int kStencilTaps = 9;
+// Forward, taps come from memory and must overlap. Backward, most results have one, from the cache.
+constexpr int stencil_batch(bool forward) {
+  return forward ? 3 : 1;
+}
+// Listing the taps costs as much as a few planes.
+constexpr int64_t kFewestStencilPlanes = 2;
+constexpr int64_t kMostStencilPlanes = 8;
+constexpr double kFewestPackedStencilTaps = 1.5;
+// A thread takes fewer planes if that is needed to have this many, which fill the GPU twice.
+constexpr int64_t kStencilThreads = 524288;
+
+// A thread's neighbouring results on one axis of a tile. Longer runs would fit few windows.
 constexpr int kRun = 8;
+// The gradients that a run loads before it routes them, so that it waits for memory less often.
 constexpr int kRoutedBatch = 4;
+// Tiles are bound by their instructions, and this many fill a multiprocessor's registers.
 constexpr int kPhaseThreadsBound = 256;
+constexpr int kResidentTiles = 4;
 constexpr int64_t kTileThreads = 256;
-constexpr int64_t kTileBytes = 32768;
+// All the shared memory that a block gets without asking. Larger tiles idle fewer threads.
+constexpr int64_t kTileBytes = 49152;
+// Beyond this width, more rows are better: they find the rows that they share in L1.
 constexpr int64_t kTileColumns = 256;
+// Neighbouring tiles both pool the columns that their windows share; this bounds that waste.
 constexpr int64_t kTileWindows = 4;
+// A tile reads whole cache lines of channels if it can, and whole sectors otherwise.
 constexpr int64_t kTileChannels = 32;
 constexpr int64_t kFewestTileChannels = 16;
+// About what a large GPU runs at once. Small tensors get smaller tiles to make up this number.
 constexpr int64_t kFewestTiles = 512;
-constexpr int64_t kTilesFractional = 1;
-constexpr int64_t kTapsPerTileTap = 2;
-constexpr int64_t kPackedTapsPerTileTap = 3;
-constexpr int64_t kTileOverheadTaps = 3;
+// A tile takes single elements, so one of its taps costs as much as this many taps of a pack.
+constexpr double kPlaneTapsPerTileTap = 3;
+constexpr double kChannelTapsPerTileTap = 6;
+// Its two trips through shared memory, in its own taps.
+constexpr double kTileOverheadTaps = 4;
 
-constexpr int64_t kGeneralTaps = 8;
-constexpr int64_t kGeneralTapsApart = 8;
+// A general thread takes more rows until it has this many taps, to share its set-up among them.
+constexpr int64_t kGeneralTaps = 32;
+// Rows of single elements that are written at different times split their sectors.
+constexpr int64_t kGeneralTapsApart = 4;
+// About what a large GPU holds at once. Fewer threads than this leave its memory idle.
 constexpr int64_t kGeneralThreads = 262144;
+// From here on, the channels of a pixel are a row of their own, and a thread walks along the axis.
 constexpr int64_t kFewestRowChannels = 32;
 
+// The taps that a worker loads before it takes them: about 16 accesses in flight at most.
 constexpr int reduced_batch(int accesses) {
   return accesses > 4 ? 2 : 4;
 }
+// The most workers that meet in shared memory.
 constexpr int kGroupThreadsBound = 512;
 constexpr int64_t kMostGroupThreads = 512;
-constexpr int64_t kReducingThreads = 262144;
+// Workers run long, so a last wave that is partly empty costs much: there should be one, or many.
+constexpr int64_t kOneWaveThreads = 131072;
+constexpr int64_t kManyWavesThreads = 1048576;
+// A second launch only pays if it makes a window's workers more than this many times as many.
 constexpr int64_t kFewestFillingParts = 2;
-// From this many taps in a row, consecutive threads should read one window, not one each.
-constexpr int64_t kFewestReducedColumns = 16;
-// A worker's fewest taps, below which meeting the others costs more than it saves.
+// From this distance between windows, consecutive threads should read one window, not one each.
+constexpr int64_t kFewestReducedColumns = 8;
+// A worker's fewest taps, below which meeting the others costs more than it saves. At least a
+// batch.
 constexpr int64_t kFewestWorkerTaps = 6;
 // A worker's most taps, which bounds the error of its running sum.
 constexpr int64_t kMostWorkerTaps = 64;

@@ -22,6 +22,16 @@ inline double mean_taps(const Geometry<int64_t>& geometry, Direction to) {
   return taps;
 }
 
+// A bound on the sources of one result.
+inline double most_taps(const Geometry<int64_t>& geometry, Direction to) {
+  double taps = 1;
+  for (const Axis<int64_t>& axis : geometry.axes) {
+    const int64_t most = axis.most_taps(to);
+    taps *= static_cast<double>(axis.is_regular() ? std::min(most, axis.kernel) : most);
+  }
+  return taps;
+}
+
 inline int64_t typical_taps(const Geometry<int64_t>& geometry, Direction to) {
   return std::max<int64_t>(static_cast<int64_t>(mean_taps(geometry, to)), 1);
 }

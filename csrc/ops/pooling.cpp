@@ -145,8 +145,9 @@ SizePerAxis unpooled_size(const Call& call) {
 Pooled max_unpool(const Call& call, Wanted /*wanted*/) {
   const SizePerAxis size = unpooled_size(call);
   call.check_input();
+  const bool keeps_channels_last = call.rank() == 2 && call.is_batched() && !call.input().is_cuda();
   return {handles().unpool.call(call.input(), call[kIndices].toTensor(), size,
-                                layout_if(call.rank() == 2 && call.is_batched()))};
+                                layout_if(keeps_channels_last))};
 }
 
 }  // namespace fastpool::ops
