@@ -1,6 +1,7 @@
 // Lp norms, forward and backward, with no temporary tensor.
 #include "window/lp.h"
 
+#include "cuda/pack_lanes.h"
 #include "cuda/sum_job.h"
 
 namespace fastpool::cuda {
@@ -20,34 +21,45 @@ class LpCodec : public CountingCodec<Scalar> {
   template <class State, class AnySite>
   FASTPOOL_INLINE void decode(State& state, const AnySite& site) const {
     if constexpr (kTo == Direction::kForward) {
-      state.map_values([&](Scalar input) { return lp_.term(input); });
+      assign(state, lp_.term(values_of(state)));
     } else {
-      map_with(state, norms_.template load<T>(site.at, true), [&](Scalar gradient, Scalar norm) {
-        return lp_.window_slope(gradient, norm, this->divisor(site.count));
-      });
+      assign(state, lp_.window_slope(values_of(state), load(norms_, site.at), count_at(site)));
     }
   }
 
   template <class State, class AnySite>
   FASTPOOL_INLINE void encode(State& state, const AnySite& site) const {
     if constexpr (kTo == Direction::kForward) {
-      state.map_values([&](Scalar sum) { return lp_.norm(sum, this->divisor(site.count)); });
+      assign(state, lp_.norm(values_of(state), count_at(site)));
     } else {
-      map_with(state, inputs_.template load<T>(site.at, true),
-               [&](Scalar slopes, Scalar input) { return lp_.input_gradient(slopes, input); });
+      assign(state, lp_.input_gradient(values_of(state), load(inputs_, site.at)));
     }
   }
 
  private:
-  template <class State, class Saved, class Map>
-  static FASTPOOL_INLINE void map_with(State& state, const Saved& saved, Map map) {
+  using Lanes = PackLanes<Scalar, Access::kElements>;
+  using Values = typename Lanes::Value;
+
+  template <class AnySite>
+  FASTPOOL_INLINE Values count_at(const AnySite& site) const {
+    return Lanes::splat(this->divisor(site.count));
+  }
+  template <class Tensor, class Index>
+  static FASTPOOL_INLINE Values load(const Tensor& saved, Index at) {
+    const auto loaded = saved.template load<T>(at, true);
+    return Lanes::generate([&](int i) { return loaded[i]; });
+  }
+  template <class State>
+  static FASTPOOL_INLINE Values values_of(const State& state) {
+    return Lanes::generate([&](int i) { return state.parts[i].value; });
+  }
+  template <class State>
+  static FASTPOOL_INLINE void assign(State& state, const Values& values) {
     FASTPOOL_UNROLL
-    for (int i = 0; i < State::kCount; ++i) {
-      state.parts[i].value = map(state.parts[i].value, saved[i]);
-    }
+    for (int i = 0; i < State::kCount; ++i) state.parts[i].value = values.items[i];
   }
 
-  Lp<ScalarLanes<Scalar, int32_t>> lp_;
+  Lp<Lanes> lp_;
   typename Access::template Tensor<const void> inputs_, norms_;
 };
 
@@ -55,7 +67,7 @@ template <class T, Direction kTo>
 struct LpJob : JobDefaults<T, kTo> {
   // These unroll many loads, and each would hold a copy of every power's code.
   static constexpr bool kHasStrips = false;
-  static constexpr bool kHasTiles = false;
+  static constexpr bool kHasTilesAndStencils = false;
 
   template <class Access, class Index>
   using Source = TensorSource<T, SumState<T, Access, Index>, Access, LpCodec<T, kTo, Access>>;

@@ -23,7 +23,7 @@ struct JobDefaults {
   using StripPlanes = Apart<tuning::strip_planes(sizeof(T), kStride, kTo == Direction::kForward)>;
   // Strips are most of the build time, so they are for the types that networks run in.
   static constexpr bool kHasStrips = std::is_same_v<Wide<T>, float>;
-  static constexpr bool kHasTiles = true;
+  static constexpr bool kHasTilesAndStencils = true;
 };
 
 // What a kernel works on.
@@ -57,10 +57,11 @@ bool try_strips(const Problem& problem, Device& device) {
          (stride == 2 && try_strips_at<Job, 2>(problem, device));
 }
 
-template <Direction kTo, class Index, class Source, class Sink>
+template <class Job, class Index, class Source, class Sink>
 void run_on_any_windows(const Geometry<int64_t>& geometry, const Source& source, const Sink& sink,
                         Device& device) {
-  if constexpr (Source::State::kElements > 1) {
+  constexpr Direction kTo = Job::kTo;
+  if constexpr (Job::kHasTilesAndStencils && Source::State::kElements > 1) {
     if (try_stencil<kTo>(geometry, source, sink, device)) return;
   }
   if constexpr (kTo == Direction::kForward) {
@@ -80,7 +81,7 @@ bool try_row_packs(const Problem& problem, Device& device) {
     using RowPacks = typename Job::template RowSource<Row>;
     const FoldedSource<RowPacks, typename decltype(on.sink)::State> folded{
         RowPacks(with_aligned_tensors(problem, device))};
-    run_on_any_windows<Job::kTo, int32_t>(*packed, folded, on.sink, device);
+    run_on_any_windows<Job, int32_t>(*packed, folded, on.sink, device);
     return true;
   } else {
     if (!can_spread(on.geometry, Job::kPack)) return false;
@@ -93,7 +94,7 @@ bool try_row_packs(const Problem& problem, Device& device) {
 template <class Job, class Access, class Index = int32_t>
 void run_with(const Problem& problem, Device& device) {
   const Operands<Job, Access, Index> on(problem);
-  run_on_any_windows<Job::kTo, Index>(on.geometry, on.source, on.sink, device);
+  run_on_any_windows<Job, Index>(on.geometry, on.source, on.sink, device);
 }
 
 template <class Job>
@@ -108,7 +109,7 @@ void run_job(const Problem& problem, IndexWidth width, Device& device) {
   if constexpr (Job::kHasStrips) {
     if (try_strips<Job>(problem, device)) return;
   }
-  if constexpr (Job::kHasTiles) {
+  if constexpr (Job::kHasTilesAndStencils) {
     const Operands<Job, Single> on(problem);
     if (gains_from_tiles(problem, packs) &&
         try_tiles<Job::kTo>(on.geometry, on.source, on.sink, device)) {
