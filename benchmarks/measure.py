@@ -53,8 +53,10 @@ def _expected(row: Row, inputs: Inputs) -> Tensor:
     """torch's result in at least float32, since its own half-precision sums drift."""
 
     def widened(value: Any) -> Any:
-        if not isinstance(value, Tensor) or not value.is_floating_point():
+        if not isinstance(value, Tensor):
             return value
+        if not value.is_floating_point():
+            return value.contiguous()  # torch's unpooling backward needs that of its indices
         wide = value.detach().to(torch.promote_types(value.dtype, torch.float32)).contiguous()
         return wide.requires_grad_(value.requires_grad)
 

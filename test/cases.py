@@ -177,7 +177,7 @@ def lay_out(tensor, layout, rng):
     elif layout == "permuted":
         dims = rng.permutation(dims).tolist()
     if layout.startswith("cropped"):
-        larger = lay_out(tensor.new_empty([size + 1 for size in tensor.shape]), layout[8:], rng)
+        larger = lay_out(tensor.new_zeros([size + 1 for size in tensor.shape]), layout[8:], rng)
         return larger[tuple(slice(1, None) for _ in dims)].copy_(tensor)
     skipped = int(layout.startswith("unaligned"))
     memory = tensor.new_empty(tensor.numel() + skipped)[skipped:]

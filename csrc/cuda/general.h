@@ -112,7 +112,7 @@ void general(Geometry<int64_t> geometry, const Source& source, const Sink& sink,
       typical_taps(geometry, kTo);
   const int64_t bands = ceil_div<int64_t>(
       height.results(kTo),
-      std::max<int64_t>(std::min(most_rows, results / tuning::kGeneralThreads), 1));
+      std::max<int64_t>(std::min(most_rows, results / tuning::kResidentThreads), 1));
   const int64_t rows = ceil_div(height.results(kTo), bands);
   launch(
       General<kTo, Index, Source, Sink>{

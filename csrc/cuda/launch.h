@@ -88,7 +88,7 @@ __global__ void __launch_bounds__(tuning::kBlockThreads, fewest_resident_blocks<
 }
 
 template <class Kernel>
-__global__ void __launch_bounds__(tuning::kGroupThreadsBound)
+__global__ void __launch_bounds__(tuning::kMostGroupThreads)
     run_groups(const __grid_constant__ GroupSteps<Kernel> steps) {
   using State = typename Kernel::State;
   const Grouping& grouping = steps.grouping;
@@ -113,7 +113,7 @@ __global__ void __launch_bounds__(tuning::kGroupThreadsBound)
 }
 
 template <class Kernel>
-__global__ void __launch_bounds__(tuning::kPhaseThreadsBound, tuning::kResidentTiles)
+__global__ void __launch_bounds__(tuning::kTileThreads, tuning::kResidentTiles)
     run_phases(const __grid_constant__ Kernel kernel) {
   const auto part = kernel.part(static_cast<int32_t>(blockIdx.x));
   FASTPOOL_UNROLL
@@ -176,8 +176,8 @@ void launch_phases(const Kernel& kernel, int64_t blocks, int64_t states,
                    [[maybe_unused]] const Device& device) {
   using State = typename Kernel::State;
 #ifdef __CUDACC__
-  run_phases<<<static_cast<unsigned>(blocks), static_cast<unsigned>(tuning::kTileThreads),
-               states * sizeof(State), static_cast<cudaStream_t>(device.stream)>>>(kernel);
+  run_phases<<<static_cast<unsigned>(blocks), tuning::kTileThreads, states * sizeof(State),
+               static_cast<cudaStream_t>(device.stream)>>>(kernel);
 #else
   std::vector<State> shared(states);
   while (blocks-- > 0) {

@@ -138,9 +138,7 @@ bool try_reduce(const Geometry<int64_t>& geometry, const Source& source, const S
       side_by_side < tuning::kSideBySide && apart >= tuning::kFewestReducedColumns;
   const int64_t needed = std::max(reads_apart ? kWarp / side_by_side : 1,
                                   power_of_two_within(2 * box / tuning::kMostWorkerTaps));
-  const bool fits_one_wave = windows * needed <= 2 * tuning::kOneWaveThreads;
-  int64_t to_fill =
-      ceil_div(fits_one_wave ? tuning::kOneWaveThreads : tuning::kManyWavesThreads, windows);
+  int64_t to_fill = ceil_div(tuning::kReducingThreads, windows);
   if (to_fill <= tuning::kFewestFillingParts * most_in_group)
     to_fill = std::min(to_fill, most_in_group);
   const int64_t workers =

@@ -93,12 +93,8 @@ bool try_stencil(const Geometry<int64_t>& geometry, const Source& source, const 
   const int64_t packs = geometry.inner / Sink::kChannels;
   const int64_t plane_threads = geometry.result_plane(kTo) * packs;
   const int64_t planes = std::min({geometry.outer, tuning::kMostStencilPlanes,
-                                   geometry.outer * plane_threads / tuning::kStencilThreads});
-  // With channels in packs and one tap, a general thread that walks down its rows does less.
-  const bool repeats =
-      Sink::kChannels > 1 && mean_taps(geometry, kTo) < tuning::kFewestPackedStencilTaps;
-  if (planes < tuning::kFewestStencilPlanes || repeats ||
-      most_taps(geometry, kTo) > tuning::kStencilTaps ||
+                                   geometry.outer * plane_threads / tuning::kResidentThreads});
+  if (planes < tuning::kFewestStencilPlanes || most_taps(geometry, kTo) > tuning::kStencilTaps ||
       geometry.any_axis([](const auto& axis) { return axis.may_have_empty_windows(); })) {
     return false;
   }

@@ -7,6 +7,8 @@ namespace fastpool::cuda::tuning {
 
 // Small blocks spread the last wave evenly, and no plain kernel shares anything within one.
 constexpr int kBlockThreads = 128;
+// About what a large GPU holds at once. Fewer threads than this leave its memory idle.
+constexpr int64_t kResidentThreads = int64_t{256} << 10;
 // The widest load that one thread can make.
 constexpr int kPackBytes = 16;
 // Wider packs of bytes would spill their states out of the registers.
@@ -42,21 +44,17 @@ constexpr int kStencilTaps = 9;
 constexpr int stencil_batch(bool forward) {
   return forward ? 3 : 1;
 }
-// Listing the taps costs as much as a few planes.
+// Listing the taps costs as much as a few planes, and after many it no longer shows.
 constexpr int64_t kFewestStencilPlanes = 2;
-constexpr int64_t kMostStencilPlanes = 8;
-constexpr double kFewestPackedStencilTaps = 1.5;
-// A thread takes fewer planes if that is needed to have this many, which fill the GPU twice.
-constexpr int64_t kStencilThreads = 524288;
+constexpr int64_t kMostStencilPlanes = 16;
 
 // A thread's neighbouring results on one axis of a tile. Longer runs would fit few windows.
 constexpr int kRun = 8;
 // The gradients that a run loads before it routes them, so that it waits for memory less often.
 constexpr int kRoutedBatch = 4;
-// Tiles are bound by their instructions, and this many fill a multiprocessor's registers.
-constexpr int kPhaseThreadsBound = 256;
+// Four such blocks fill a multiprocessor's registers. Smaller ones do no better.
+constexpr int kTileThreads = 256;
 constexpr int kResidentTiles = 4;
-constexpr int64_t kTileThreads = 256;
 // All the shared memory that a block gets without asking. Larger tiles idle fewer threads.
 constexpr int64_t kTileBytes = 49152;
 // Beyond this width, more rows are better: they find the rows that they share in L1.
@@ -78,8 +76,6 @@ constexpr double kTileOverheadTaps = 4;
 constexpr int64_t kGeneralTaps = 32;
 // Rows of single elements that are written at different times split their sectors.
 constexpr int64_t kGeneralTapsApart = 4;
-// About what a large GPU holds at once. Fewer threads than this leave its memory idle.
-constexpr int64_t kGeneralThreads = 262144;
 // From here on, the channels of a pixel are a row of their own, and a thread walks along the axis.
 constexpr int64_t kFewestRowChannels = 32;
 
@@ -88,11 +84,9 @@ constexpr int reduced_batch(int accesses) {
   return accesses > 4 ? 2 : 4;
 }
 // The most workers that meet in shared memory.
-constexpr int kGroupThreadsBound = 512;
 constexpr int64_t kMostGroupThreads = 512;
-// Workers run long, so a last wave that is partly empty costs much: there should be one, or many.
-constexpr int64_t kOneWaveThreads = 131072;
-constexpr int64_t kManyWavesThreads = 1048576;
+// Workers keep several loads in flight, so fewer fill the GPU, and those have less to merge.
+constexpr int64_t kReducingThreads = kResidentThreads / 2;
 // A second launch only pays if it makes a window's workers more than this many times as many.
 constexpr int64_t kFewestFillingParts = 2;
 // From this distance between windows, consecutive threads should read one window, not one each.
@@ -107,7 +101,5 @@ constexpr int64_t kSideBySide = 8;
 
 // One thread unpools a whole cell, so larger ones would leave most of the GPU idle.
 constexpr int64_t kMostCellElements = 128;
-// Kernels that seldom have work are launched with no more threads than a large GPU holds at once.
-constexpr int64_t kStandbyThreads = 262144;
 
 }  // namespace fastpool::cuda::tuning

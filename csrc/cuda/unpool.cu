@@ -147,7 +147,7 @@ const int64_t* unpool_with(const Unpooling& problem, Device& device) {
                                     {Pass::kMove, tensors.forward ? unpooled : pooled}}) {
     kernel.pass = pass;
     kernel.count = static_cast<Index>(count);
-    kernel.threads = static_cast<Index>(std::min(count, tuning::kStandbyThreads));
+    kernel.threads = static_cast<Index>(std::min(count, tuning::kResidentThreads));
     launch(kernel, kernel.threads, device);
   }
   return refused;
