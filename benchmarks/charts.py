@@ -54,8 +54,9 @@ def draw(machine: Result, results: list[Result], file: Path) -> None:
     panels[0].set_yticks(range(len(names)), names, fontsize=8)
     panels[0].set_ylim(len(names) - 0.5, -0.5)
     panels[1].legend(loc="upper right", frameon=False)
+    threads = "" if "NVIDIA" in machine["hardware"] else f", {machine['threads']} threads"
     figure.suptitle(
-        f"{machine['hardware']}, {machine['threads']} threads, torch {machine['torch']}: "
+        f"{machine['hardware']}{threads}, torch {machine['torch']}: "
         "geometric mean of float32 and bfloat16, inference and training",
         fontsize=10,
     )

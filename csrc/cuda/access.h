@@ -1,8 +1,8 @@
 // Where the elements of a pack lie in a tensor. Kernels address a pack by its first element, in a
 // tensor of `outer_left(outer)` planes.
 //
-// What is loaded stays in whole registers, since the compiler would
-// otherwise take narrow elements apart and put them together again.
+// What is loaded stays in whole registers, since the compiler would otherwise take narrow elements
+// apart and put them together again.
 #pragma once
 
 #include "cuda/guarded.h"

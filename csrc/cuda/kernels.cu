@@ -74,7 +74,6 @@ const Kernels kKernels{
     .gather = gather,
     .unpool = [](const Unpooling& problem,
                  Device& device) { return unpool_within(problem, device, kNarrowLimit); },
-    .alignment = 1,
 };
 
 }  // namespace fastpool::cuda

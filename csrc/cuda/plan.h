@@ -45,8 +45,9 @@ bool try_strips_at(const Problem& problem, Device& device) {
     const Operands<Job, Access> on(problem);
     return try_strip<Job::kTo, kStride>(on.geometry, on.source, on.sink, device);
   };
-  if (has_channel_packs(problem, Job::kPack))
+  if (has_channel_packs(problem, Job::kPack)) {
     return run.template operator()<Adjacent<Job::kPack>>();
+  }
   return run.template operator()<typename Job::template StripPlanes<kStride>>();
 }
 
@@ -101,11 +102,10 @@ template <class Job>
 void run_job(const Problem& problem, IndexWidth width, Device& device) {
   if (width == IndexWidth::kWide) return run_with<Job, Single, int64_t>(problem, device);
   using Planes = Apart<std::max(Job::kPack, tuning::kFewestPackPlanes)>;
-  const Packs packs =
-      has_channel_packs(problem, Job::kPack) ? Packs::kChannels
-      : problem.geometry.samples == nullptr && 2 * problem.geometry.outer > Planes::kElements
-          ? Packs::kPlanes
-          : Packs::kNone;
+  const Geometry<int64_t>& geometry = problem.geometry;
+  Packs packs = Packs::kNone;
+  if (geometry.samples == nullptr && 2 * geometry.outer > Planes::kElements) packs = Packs::kPlanes;
+  if (has_channel_packs(problem, Job::kPack)) packs = Packs::kChannels;
   if constexpr (Job::kHasStrips) {
     if (try_strips<Job>(problem, device)) return;
   }

@@ -12,7 +12,10 @@ namespace fastpool::cuda {
 
 // How many neighbours share the middle of their windows, which must be at least as long.
 inline int sliding_results(const AxisShape<int64_t>& axis, int64_t room = tuning::kRun) {
-  const int64_t most = axis.is_undilated() && axis.stride == 1 ? std::min(axis.kernel, room) : 1;
+  // Its codes count from the start of the padding, and must still fit 32 bits.
+  const bool slides = axis.is_undilated() && axis.stride == 1 &&
+                      axis.kernel + tuning::kRun <= kNarrowLimit / axis.weight;
+  const int64_t most = slides ? std::min(axis.kernel, room) : 1;
   return most >= tuning::kRun ? tuning::kRun : most >= tuning::kRun / 2 ? tuning::kRun / 2 : 1;
 }
 

@@ -121,8 +121,7 @@ template <int kKernel, int kStride, bool kDeep, class Source, class Sink>
 struct StripBackward : Strip<kDeep, Source, Sink> {
   using Base = Strip<kDeep, Source, Sink>;
   using Base::geometry, typename Base::Index, typename Base::State;
-  static constexpr int kRows =
-      tuning::backward_strip_rows(kKernel, kStride, kDeep, Base::kPacked, State::kElements);
+  static constexpr int kRows = tuning::backward_strip_rows(kKernel, kStride, kDeep, Base::kPacked);
   static constexpr int kResidentBlocks = Base::kPacked ? 0 : tuning::kResidentBackwardStrips;
   // Single elements are stored best by neighbouring threads.
   static constexpr int kColumns = Base::kPacked ? kStride : 1;

@@ -8,7 +8,10 @@ namespace fastpool::cuda::tuning {
 // Small blocks spread the last wave evenly, and no plain kernel shares anything within one.
 constexpr int kBlockThreads = 128;
 // About what a large GPU holds at once. Fewer threads than this leave its memory idle.
-constexpr int64_t kResidentThreads = int64_t{256} << 10;
+#ifndef FASTPOOL_RESIDENT_THREADS
+#define FASTPOOL_RESIDENT_THREADS 262144
+#endif
+constexpr int64_t kResidentThreads = FASTPOOL_RESIDENT_THREADS;
 // The widest load that one thread can make.
 constexpr int kPackBytes = 16;
 // Wider packs of bytes would spill their states out of the registers.
@@ -29,8 +32,8 @@ constexpr int strip_rows(int stride, bool packed) {
   return packed ? 1 : 2;
 }
 // Backward, single elements share their readers among more rows, while those fit the registers.
-constexpr int backward_strip_rows(int kernel, int stride, bool deep, bool packed, int elements) {
-  if (!packed && stride == 1 && (kernel == 5 || elements > 1)) return 4;
+constexpr int backward_strip_rows(int kernel, int stride, bool deep, bool packed) {
+  if (!packed && kernel == 5) return 4;
   return !packed && kernel == 3 && stride == 2 && !deep ? 4 : strip_rows(stride, packed);
 }
 // Left alone, the compiler starts every load of such a strip at once, and few threads then fit.
@@ -65,7 +68,7 @@ constexpr int64_t kTileWindows = 4;
 constexpr int64_t kTileChannels = 32;
 constexpr int64_t kFewestTileChannels = 16;
 // About what a large GPU runs at once. Small tensors get smaller tiles to make up this number.
-constexpr int64_t kFewestTiles = 512;
+constexpr int64_t kFewestTiles = (kResidentThreads - 1) / 512 + 1;
 // A tile takes single elements, so one of its taps costs as much as this many taps of a pack.
 constexpr double kPlaneTapsPerTileTap = 3;
 constexpr double kChannelTapsPerTileTap = 6;
@@ -86,13 +89,12 @@ constexpr int reduced_batch(int accesses) {
 // The most workers that meet in shared memory.
 constexpr int64_t kMostGroupThreads = 512;
 // Workers keep several loads in flight, so fewer fill the GPU, and those have less to merge.
-constexpr int64_t kReducingThreads = kResidentThreads / 2;
+constexpr int64_t kReducingThreads = int64_t{128} << 10;
 // A second launch only pays if it makes a window's workers more than this many times as many.
 constexpr int64_t kFewestFillingParts = 2;
 // From this distance between windows, consecutive threads should read one window, not one each.
 constexpr int64_t kFewestReducedColumns = 8;
-// A worker's fewest taps, below which meeting the others costs more than it saves. At least a
-// batch.
+// A worker's fewest taps, a batch or more, below which merging costs more than it saves.
 constexpr int64_t kFewestWorkerTaps = 6;
 // A worker's most taps, which bounds the error of its running sum.
 constexpr int64_t kMostWorkerTaps = 64;

@@ -57,10 +57,9 @@ Backend& Launch::backend() {
 }
 
 const void* Launch::elements(const at::Tensor& tensor) {
-  const Kernels& kernels = backend().kernels();
-  const bool fits = reinterpret_cast<uintptr_t>(tensor.const_data_ptr()) % kernels.alignment == 0 &&
-                    computing_.view(tensor).is_dense();
-  return held_.emplace_back(fits ? tensor : computing_.copy(tensor, kernels.transpose))
+  const bool is_dense = computing_.view(tensor).is_dense();
+  const cpu::Transpose transpose = backend().kernels().transpose;
+  return held_.emplace_back(is_dense ? tensor : computing_.copy(tensor, transpose))
       .const_data_ptr();
 }
 

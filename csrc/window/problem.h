@@ -93,8 +93,6 @@ struct Kernels {
   void (*gather)(const Problem&, Device&);
   // Returns the address of an index that is out of range, if the host can see one.
   const int64_t* (*unpool)(const Unpooling&, Device&);
-  // What the addresses of all tensors must be a multiple of.
-  size_t alignment;
   // On the calling thread. Without it, torch makes the copies between layouts.
   void (*transpose)(const Transposition&) = nullptr;
 };

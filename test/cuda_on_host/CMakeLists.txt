@@ -13,6 +13,8 @@ set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
 add_library(cuda_on_host MODULE switch.cpp ${kernels})
 target_include_directories(cuda_on_host PRIVATE "${csrc}")
 target_include_directories(cuda_on_host SYSTEM PRIVATE "${TORCH}/include")
+# A tiny GPU, so that small tensors reach the plans that only large ones otherwise would.
+target_compile_definitions(cuda_on_host PRIVATE FASTPOOL_RESIDENT_THREADS=128)
 # Alignment matters on a GPU, so a misaligned pack must stop the test here too.
 target_compile_options(cuda_on_host PRIVATE -Wall -Wextra -Wno-missing-field-initializers
                        -fsanitize=alignment -fsanitize-undefined-trap-on-error)

@@ -19,7 +19,7 @@ const int64_t* unpool(const Unpooling& problem, Device& device) {
 
 // A `limit` above zero takes the place of the bound on 32-bit indexing.
 extern "C" FASTPOOL_API void use_cuda_kernels(int64_t limit) {
-  static const Kernels kLimited{pool, cuda::kKernels.gather, unpool, cuda::kKernels.alignment};
+  static const Kernels kLimited{pool, cuda::kKernels.gather, unpool};
   narrow_limit = limit;
   cpu::set_active_kernels(limit > 0 ? kLimited : cuda::kKernels);
 }

@@ -32,10 +32,7 @@ void pool(const Problem& problem, Device& /*device*/) {
 
 }  // namespace
 
-const Kernels kKernels{.pool = pool,
-                       .gather = gather,
-                       .unpool = unpool,
-                       .alignment = 1,
-                       .transpose = transpose_matrix};
+const Kernels kKernels{
+    .pool = pool, .gather = gather, .unpool = unpool, .transpose = transpose_matrix};
 
 }  // namespace fastpool::cpu::CPU_CAPABILITY
