@@ -152,7 +152,8 @@ class Planner {
     for (int i = 0; i < plan_.pass_count && !plan_.is_direct; ++i) {
       const Pass& pass = plan_.passes[i];
       const int d = dim_of(pass.axis);
-      if (pass.method == Method::kTurn) {
+      const int64_t lines = volume(size) / (size[d] * size[kInner]);
+      if (pass.method == Method::kTurn && lines >= tuning::kFewestTurnedRows * size[kInner]) {
         cost.scratch_bytes += (size[d] + plan_.tile[d]) * size[kInner] * vectors_.lanes;
       }
       size[d] = plan_.tile[d];

@@ -1,11 +1,10 @@
 #include "cpu/staging.h"
 
-#include <ATen/Parallel.h>
-
 #include <cstring>
 
 #include "cpu/bytes.h"
 #include "cpu/plan.h"
+#include "cpu/shares.h"
 #include "cpu/strips.h"
 #include "cpu/tuning.h"
 #include "window/element.h"
@@ -71,11 +70,11 @@ template <class Work>
 void for_each_part(Problem problem, int64_t count, Work work) {
   const Operands whole = operands_of(problem);
   const int64_t outer = problem.geometry.outer;
-  at::parallel_for(0, ceil_div(outer, count), 1, [&](int64_t begin, int64_t end) {
+  share_out(ceil_div(outer, count), 1, [&](Shares& shares) {
     Part part(problem);
-    for (int64_t first = begin * count; first < std::min(end * count, outer); first += count) {
-      work(part, whole, Span<int64_t>{first, std::min(count, outer - first)});
-    }
+    shares.for_each_item([&](int64_t i) {
+      work(part, whole, Span<int64_t>{i * count, std::min(count, outer - i * count)});
+    });
   });
 }
 

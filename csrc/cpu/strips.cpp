@@ -1,10 +1,10 @@
 #include "cpu/strips.h"
 
-#include <ATen/Parallel.h>
 #include <c10/util/SmallVector.h>
 
 #include <cstring>
 
+#include "cpu/shares.h"
 #include "cpu/strip_row.h"
 #include "cpu/table.h"
 #include "cpu/tuning.h"
@@ -59,7 +59,7 @@ struct Bands {
   }
 };
 
-// One thread's share: consecutive bands, and so consecutive results.
+// Runs one thread's shares. Each is consecutive bands, and so consecutive results.
 class BandRunner {
  public:
   BandRunner(const Problem& problem, const Bands& bands, const StripRow& row, StripKernel kernel)
@@ -119,7 +119,7 @@ class BandRunner {
             (band_.planes - 1) * side.plane_pitch + side.extent};
   }
 
-  // Vectors overhang the ends of rows, so a band at the end of the source, or of this thread's
+  // Vectors overhang the ends of rows, so a band at the end of the source, or of this share's
   // results, goes through a padded copy.
   void run_band(Span<int64_t> sources, Span<int64_t> results, int64_t own_end) {
     const auto* const source =
@@ -218,8 +218,9 @@ void run_strips(const Problem& problem, int vector_bytes, StripWindow window, St
   const int64_t elements =
       geometry.source_count(problem.direction) + geometry.result_count(problem.direction);
   const int64_t grain = ceil_div(tuning::kThreadElements, ceil_div(elements, bands.count));
-  at::parallel_for(0, bands.count, grain, [&](int64_t begin, int64_t end) {
-    BandRunner(problem, bands, row, kernel).run(begin, end);
+  share_out(bands.count, grain, [&](Shares& shares) {
+    BandRunner runner(problem, bands, row, kernel);
+    while (const auto share = shares.take()) runner.run(share->first, share->first + share->count);
   });
 }
 

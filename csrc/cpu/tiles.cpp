@@ -4,19 +4,29 @@
 
 namespace fastpool::cpu {
 
-TileCursor::TileCursor(const Problem& problem, const Plan& plan, VectorShape vectors, int64_t tile)
-    : problem_(problem), plan_(plan), vectors_(vectors) {
-  for (int d = kInner; d >= 0; --d) {
-    position_[d] = tile % plan.tiles[d];
-    tile /= plan.tiles[d];
-  }
+TileCursor::TileCursor(const Problem& problem, const Plan& plan, VectorShape vectors,
+                       Shares& shares)
+    : problem_(problem), plan_(plan), vectors_(vectors), shares_(shares) {
   for (int a = 0; a < kAxes; ++a) {
     caches_[a].resize(std::min(plan.tiles[dim_of(a)], tuning::kCachedTables));
   }
 }
 
-void TileCursor::advance() {
-  for (int d = kInner; d >= 0 && ++position_[d] == plan_.tiles[d]; --d) position_[d] = 0;
+bool TileCursor::advance() {
+  if (--left_in_share_ > 0) {
+    for (int d = kInner; d >= 0 && ++position_[d] == plan_.tiles[d]; --d) position_[d] = 0;
+  } else if (const auto share = shares_.take()) {
+    left_in_share_ = share->count;
+    int64_t tile = share->first;
+    for (int d = kInner; d >= 0; --d) {
+      position_[d] = tile % plan_.tiles[d];
+      tile /= plan_.tiles[d];
+    }
+  } else {
+    return false;
+  }
+  load();
+  return true;
 }
 
 const Table& TileCursor::table_for(int a) {

@@ -1,17 +1,17 @@
 // One thread's walk over the tiles of a plan, with the tables that they need.
 #pragma once
 
+#include "cpu/shares.h"
 #include "cpu/table.h"
 
 namespace fastpool::cpu {
 
 class TileCursor {
  public:
-  TileCursor(const Problem& problem, const Plan& plan, VectorShape vectors, int64_t tile);
+  TileCursor(const Problem& problem, const Plan& plan, VectorShape vectors, Shares& shares);
 
-  void advance();
-  // Makes the rest of this class describe the current tile.
-  void load();
+  // Makes the rest of this class describe the thread's next tile, if there is one.
+  bool advance();
 
   const Box& source() const { return source_; }
   const Box& result() const { return result_; }
@@ -24,10 +24,13 @@ class TileCursor {
   };
 
   const Table& table_for(int axis);
+  void load();
 
   const Problem& problem_;
   const Plan& plan_;
   VectorShape vectors_;
+  Shares& shares_;
+  int64_t left_in_share_ = 0;
   Extent position_{};
   Box source_, result_;
   PerAxis<c10::SmallVector<Cached, 1>> caches_;

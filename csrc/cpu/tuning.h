@@ -15,6 +15,8 @@ constexpr int64_t kMostScratchBytes = int64_t{256} << 10;
 constexpr int64_t kTileElements = int64_t{64} << 10;
 // Waking a thread costs about as much as moving this many elements.
 constexpr int64_t kThreadElements = int64_t{24} << 10;
+// A thread takes one part in this many of what is left: few shares, and small ones at the end.
+constexpr int64_t kSharesOfRest = 3;
 // Neighbouring tiles both compute the rows that their windows share; this bounds that waste.
 constexpr int64_t kRowsPerSharedRow = 4;
 // Hardware prefetchers need runs of this many elements to get ahead.
@@ -33,6 +35,8 @@ constexpr int64_t kUnpoolZerosAhead = int64_t{4} << 10;
 constexpr int64_t kScatterElements = int64_t{8} << 10;
 // Each band of one long window looks at all its winners, so it should be much larger than those.
 constexpr int64_t kMostScatterRows = 256;
+// The parts of a row that a scatter takes in turns, which hide the latency of a sum in memory.
+constexpr int kScatteredParts = 4;
 // Inputs for each output, from which a scatter touches little of what it zeroes.
 constexpr int64_t kSparseWinners = 8;
 // Tables that a thread keeps for each axis, so that the bands of every plane share them.

@@ -83,7 +83,7 @@ template <int kStride, int kTaps, int kOddTaps, class Source, class Sink>
   const auto first_origins =
       L::add_codes(L::lane_numbers() * L::code(kStride), L::code(shifts.origin));
   const auto origins_at = [&](int64_t i) FASTPOOL_INLINE_LAMBDA {
-    return L::keep_code(adds_origin, L::add_codes(first_origins, L::code(kStride * i)));
+    return adds_origin & L::add_codes(first_origins, L::code(kStride * i));
   };
   const auto pool = [&]<bool kAtEdge>(EdgeReader<State, kAtEdge> edge, int64_t source_at,
                                       int64_t result_at, int64_t left,
@@ -125,7 +125,7 @@ template <int kStride, int kTaps, int kOddTaps, class Source, class Sink>
 
   const int64_t begin = shifts.inside_begin * kCount;
   const int64_t end = shifts.inside_end * kCount;
-  const auto origin_step = L::keep_code(adds_origin, L::code(kStride * kCount));
+  const auto origin_step = adds_origin & L::code(kStride * kCount);
   for (int64_t line = 0; begin < end && line < lines.count; ++line) {
     const int64_t source_at = lines.source.at + line * lines.source.pitch;
     const int64_t result_at = lines.result.at + line * lines.result.pitch;

@@ -8,13 +8,16 @@
 
 namespace fastpool::cpu::CPU_CAPABILITY {
 
+constexpr bool kHasMaskRegisters = kVectorBytes == 64;
+
 template <class S>
 struct VectorLanes {
   using Scalar = S;
   using Bits = Signed<sizeof(S)>;
   using Value = Vectorized<S>;
   using Code = Vectorized<Bits>;
-  using Mask = Code;
+  // at::vec would turn each of AVX-512's mask registers into a vector.
+  using Mask = Native<Bits>;
   static constexpr int kCount = kLanesOf<S>;
 
   static FASTPOOL_INLINE Code bits(Value a) { return std::bit_cast<Code>(a); }
@@ -31,6 +34,14 @@ struct VectorLanes {
     }
   }
   static FASTPOOL_INLINE Value larger(Value a, Value b) {
+#ifdef CPU_CAPABILITY_AVX512
+    // The instruction gives its second operand if either is NaN, and the mask keeps the first.
+    if constexpr (std::is_same_v<S, float>) {
+      return _mm512_mask_max_ps(b, _mm512_cmp_ps_mask(b, b, _CMP_ORD_Q), b, a);
+    } else if constexpr (std::is_same_v<S, double>) {
+      return _mm512_mask_max_pd(b, _mm512_cmp_pd_mask(b, b, _CMP_ORD_Q), b, a);
+    }
+#endif
     if constexpr (std::is_same_v<S, int64_t>) {
       return select(beats(b, a), b, a);  // at::vec has no such maximum below AVX-512
     } else {
@@ -38,15 +49,24 @@ struct VectorLanes {
     }
   }
 
-  static FASTPOOL_INLINE Mask equal(Value a, Value b) { return bits(a == b); }
+  static FASTPOOL_INLINE Mask equal(Value a, Value b) { return native(a) == native(b); }
   static FASTPOOL_INLINE Mask beats(Value later, Value best) {
-    if constexpr (std::is_integral_v<S>) {
-      return later > best;
-    } else {
-      return bits((later > best) | later.isnan());
-    }
+    return (native(later) > native(best)) | ~equal(later, later);
   }
   static FASTPOOL_INLINE Value select(Mask mask, Value a, Value b) {
+    if constexpr (kHasMaskRegisters) return std::bit_cast<Value>(mask ? native(a) : native(b));
+    return select(std::bit_cast<Code>(mask), a, b);
+  }
+  static FASTPOOL_INLINE Value keep(Mask mask, Value a) {
+    return kHasMaskRegisters ? select(mask, a, zero()) : keep(std::bit_cast<Code>(mask), a);
+  }
+  static FASTPOOL_INLINE Value add_where(Mask mask, Value a, Value b) {
+    if constexpr (kHasMaskRegisters) return std::bit_cast<Value>(mask ? native(a) + native(b) : native(a));
+    return a + keep(mask, b);
+  }
+
+  // The same for a mask that was stored, whose lanes are all ones or all zeros.
+  static FASTPOOL_INLINE Value select(Code mask, Value a, Value b) {
 #ifdef CPU_CAPABILITY_AVX2
     // GCC 12 puts a needless comparison before the intrinsic.
     Native<Bits> chosen;
@@ -60,8 +80,7 @@ struct VectorLanes {
     return value(bits(b) ^ (mask & (bits(a) ^ bits(b))));
 #endif
   }
-  static FASTPOOL_INLINE Value keep(Mask mask, Value a) { return value(mask & bits(a)); }
-  static FASTPOOL_INLINE Value add_where(Mask mask, Value a, Value b) { return a + keep(mask, b); }
+  static FASTPOOL_INLINE Value keep(Code mask, Value a) { return value(mask & bits(a)); }
 
   static FASTPOOL_INLINE Code code(int64_t a) { return Code(static_cast<Bits>(a)); }
   static FASTPOOL_INLINE Code last_code() { return code(std::numeric_limits<Bits>::max()); }
@@ -73,16 +92,22 @@ struct VectorLanes {
   static FASTPOOL_INLINE Code subtract_codes(Code a, Code b) {
     return std::bit_cast<Code>(std::bit_cast<Wrapping>(a) - std::bit_cast<Wrapping>(b));
   }
-  static FASTPOOL_INLINE Mask same(Code a, Code b) { return a == b; }
-  static FASTPOOL_INLINE Mask precedes(Code a, Code b) { return a < b; }
-  static FASTPOOL_INLINE Mask within(Code a, Code range) { return (a > code(-1)) & (a < range); }
-  static FASTPOOL_INLINE Code select_code(Mask mask, Code a, Code b) {
-    return bits(select(mask, value(a), value(b)));
+  static FASTPOOL_INLINE Mask same(Code a, Code b) { return native_code(a) == native_code(b); }
+  static FASTPOOL_INLINE Mask precedes(Code a, Code b) { return native_code(a) < native_code(b); }
+  static FASTPOOL_INLINE Mask within(Code a, Code range) {
+    return std::bit_cast<Wrapping>(a) < std::bit_cast<Wrapping>(range);
   }
-  static FASTPOOL_INLINE Code keep_code(Mask mask, Code a) { return mask & a; }
+  static FASTPOOL_INLINE Code select_code(Mask mask, Code a, Code b) {
+    return VectorLanes<Bits>::select(mask, a, b);
+  }
+  static FASTPOOL_INLINE Code keep_code(Mask mask, Code a) {
+    return VectorLanes<Bits>::keep(mask, a);
+  }
 
  private:
   using Wrapping = Native<std::make_unsigned_t<Bits>>;
+  static FASTPOOL_INLINE Native<S> native(Value a) { return std::bit_cast<Native<S>>(a); }
+  static FASTPOOL_INLINE Native<Bits> native_code(Code a) { return std::bit_cast<Native<Bits>>(a); }
 };
 
 template <class State>
@@ -119,7 +144,7 @@ FASTPOOL_INLINE State move_lanes(Move move, const State& state, const Others&...
 
 // Makes the lanes outside `mask` lose, or add nothing.
 template <class State>
-FASTPOOL_INLINE State only(typename State::Lanes::Mask mask, State state) {
+FASTPOOL_INLINE State only(typename State::Lanes::Code mask, State state) {
   using L = typename State::Lanes;
   if constexpr (kAdds<State>) {
     state.value = L::keep(mask, state.value);

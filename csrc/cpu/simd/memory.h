@@ -37,6 +37,13 @@ FASTPOOL_INLINE Vectorized<S> load_as(const T* from) {
     return _mm256_cvtepi16_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
 #endif
 #ifdef CPU_CAPABILITY_AVX512
+  } else if constexpr (std::is_same_v<T, c10::BFloat16>) {
+    const auto halves =
+        _mm512_castsi256_si512(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
+    const auto places = _mm512_slli_epi32(Vectorized<int32_t>::arange(0, 1), 16);
+    return _mm512_castsi512_ps(_mm512_maskz_permutexvar_epi16(0xAAAAAAAA, places, halves));
+  } else if constexpr (std::is_same_v<T, uint8_t> && sizeof(S) == 4) {
+    return _mm512_cvtepu8_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
   } else if constexpr (std::is_same_v<T, uint8_t> && sizeof(S) == 2) {
     return _mm512_cvtepu8_epi16(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
   } else if constexpr (std::is_same_v<T, int8_t>) {
@@ -72,10 +79,18 @@ FASTPOOL_INLINE Vectorized<S> load_within(const T* tensor, int64_t size, int64_t
   return load_as<S>(rest.data());
 }
 
+#ifdef CPU_CAPABILITY_AVX512
+template <class Packed>
+FASTPOOL_INLINE void store_some(void* to, Packed packed, size_t bytes) {
+  const uint64_t mask = bytes < kVectorBytes ? (uint64_t{1} << bytes) - 1 : ~uint64_t{0};
+  _mm512_mask_storeu_epi8(to, mask, std::bit_cast<__m512i>(packed));
+}
+#else
 template <class Packed>
 [[gnu::cold, gnu::noinline]] void store_some(void* to, Packed packed, size_t bytes) {
   std::memcpy(to, &packed, bytes);
 }
+#endif
 
 // Rounds each lane's high half to nearest even, in half the instructions of at::vec's conversion.
 // That needs the low half of a NaN to be zero, as it is in any sum or product of bfloat16 values.

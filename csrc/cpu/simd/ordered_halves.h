@@ -36,7 +36,8 @@ class OrderedHalves {
 
  private:
   static FASTPOOL_INLINE Value reverse_negatives(Value bits) {
-    return bits ^ L::keep(bits < L::zero(), L::code(kHalfMagnitude));
+    const auto signs = std::bit_cast<Value>(std::bit_cast<Native<int16_t>>(bits) >> 15);
+    return bits ^ (signs & L::code(kHalfMagnitude));
   }
 
   Value flip_, negative_nans_;
@@ -47,8 +48,10 @@ template <class T>
 struct OrderedLanes : VectorLanes<int16_t> {
   static FASTPOOL_INLINE Mask beats(Value later, Value best) {
     constexpr int kNans = negative_nans(std::is_same_v<T, c10::Half>);
-    const Value zeros_tied = subtract_codes(best, same(best, code(-1 - kNans)));
-    return later > minimum(zeros_tied, code(kHalfMagnitude - 2 * kNans));
+    const Mask is_negative_zero = same(best, code(-1 - kNans));
+    const Value zeros_tied = kHasMaskRegisters ? select(is_negative_zero, code(-kNans), best)
+                                               : subtract_codes(best, std::bit_cast<Value>(is_negative_zero));
+    return precedes(minimum(zeros_tied, code(kHalfMagnitude - 2 * kNans)), later);
   }
 };
 

@@ -167,13 +167,10 @@ void run_job(const Problem& problem) {
   constexpr VectorShape kVectors = kVectorShape<typename Job::State>;
   const Job job(problem);
   const Plan plan = make_plan(problem, kVectors, at::get_num_threads());
-  at::parallel_for(0, volume(plan.tiles), plan.tiles_per_thread, [&](int64_t begin, int64_t end) {
+  share_out(volume(plan.tiles), plan.tiles_per_thread, [&](Shares& shares) {
     Pipeline<kTo, Job> pipeline(job, plan);
-    TileCursor tile(problem, plan, kVectors, begin);
-    for (int64_t i = begin; i < end; ++i, tile.advance()) {
-      tile.load();
-      pipeline.run(tile);
-    }
+    TileCursor tile(problem, plan, kVectors, shares);
+    while (tile.advance()) pipeline.run(tile);
   });
 }
 

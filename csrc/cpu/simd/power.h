@@ -69,7 +69,7 @@ struct PowerLanes : VectorLanes<S> {
 
     // Zeros are common, after a ReLU. Negative, subnormal, huge and non-finite values are not.
     using Limits = std::numeric_limits<float>;
-    const Value is_zero = L::value(L::same(L::bits(base), L::code(0)));
+    const Value is_zero = L::value(L::bits(base) == L::code(0));
     const Value is_usual = (base >= Value(Limits::min())) & (base <= Value(Limits::max())) &
                            (whole.abs() < Value(Limits::max_exponent - 3)) &
                            (exponent.abs() <= Value(tuning::kLargestQuickExponent));

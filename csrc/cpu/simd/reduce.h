@@ -13,7 +13,7 @@ namespace fastpool::cpu::CPU_CAPABILITY {
 template <class State>
 FASTPOOL_INLINE auto unseen_lanes(int64_t count) {
   using L = typename State::Lanes;
-  return L::precedes(L::code(kLanes<State> - 1 - count), L::lane_numbers());
+  return L::code(kLanes<State> - 1 - count) < L::lane_numbers();
 }
 
 // Folds at least one vector's worth. The codes count from `at`, and leave out the lane's number.

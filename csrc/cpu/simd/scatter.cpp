@@ -1,10 +1,9 @@
 // The backward of max and min for any windows. A thread owns a band of the input's gradient, so it
 // can add each output's gradient at its winner, in cache and always in the same order.
-#include <ATen/Parallel.h>
-
 #include <vector>
 
 #include "cpu/distances.h"
+#include "cpu/shares.h"
 #include "cpu/simd/entry_points.h"
 #include "cpu/simd/memory.h"
 #include "cpu/table.h"
@@ -157,7 +156,13 @@ class Scatter {
         };
         const auto start = [&](int64_t w) { return kOffsets ? origin + starts[w] : origin; };
         if (inner == 1) {
-          for (int64_t w = 0; w < columns; ++w) add(start(w), w, 0);
+          // Neighbouring windows often share their winner, and each sum would wait for the last.
+          const int64_t part = columns / tuning::kScatteredParts;
+          for (int64_t w = 0; w < part; ++w) {
+            unrolled<tuning::kScatteredParts>(
+                [&](int p) FASTPOOL_INLINE_LAMBDA { add(start(w + p * part), w + p * part, 0); });
+          }
+          for (int64_t w = part * tuning::kScatteredParts; w < columns; ++w) add(start(w), w, 0);
           continue;
         }
         for (int64_t w = 0; w < columns; ++w) {
@@ -189,19 +194,17 @@ void scatter_bands(const Problem& problem) {
   const int64_t grain = ceil_div(tuning::kThreadElements,
                                  bands.planes * bands.rows * bands.row_pixels * bands.channels);
   const int64_t outer = problem.geometry.outer;
-  at::parallel_for(0, ceil_div(outer, bands.planes) * per_plane, grain,
-                   [&](int64_t begin, int64_t end) {
-                     Scatter<T, Winner> scatter(problem, bands);
-                     const Divider<int64_t> groups(bands.channel_groups);
-                     const Divider<int64_t> bands_in_plane(bands.per_plane);
-                     for (int64_t i = begin; i < end; ++i) {
-                       int64_t rest = i;
-                       const int64_t group = groups.peel(rest);
-                       const int64_t band = bands_in_plane.peel(rest);
-                       const int64_t plane = rest * bands.planes;
-                       scatter.run({plane, std::min(bands.planes, outer - plane)}, band, group);
-                     }
-                   });
+  share_out(ceil_div(outer, bands.planes) * per_plane, grain, [&](Shares& shares) {
+    Scatter<T, Winner> scatter(problem, bands);
+    const Divider<int64_t> groups(bands.channel_groups);
+    const Divider<int64_t> bands_in_plane(bands.per_plane);
+    shares.for_each_item([&](int64_t rest) {
+      const int64_t group = groups.peel(rest);
+      const int64_t band = bands_in_plane.peel(rest);
+      const int64_t plane = rest * bands.planes;
+      scatter.run({plane, std::min(bands.planes, outer - plane)}, band, group);
+    });
+  });
 }
 
 }  // namespace

@@ -66,6 +66,10 @@ struct Picks {
     return lane / kGroup % 2 * (kLanes - kGroup) + lane + kParity * kGroup;
   }
   template <int kRatio, int kPart>
+  static constexpr int narrow(int lane) {
+    return lane * kRatio % kLanes + kPart;
+  }
+  template <int kRatio, int kPart>
   static constexpr int narrow_blocks(int lane) {
     return lane / kBlock * kBlock + lane * kRatio % kBlock + kPart;
   }
@@ -98,6 +102,9 @@ FASTPOOL_INLINE Vectorized<T> zip(Vectorized<T> a, Vectorized<T> b) {
 template <class To, int kPart = 0, class T>
 FASTPOOL_INLINE Vectorized<T> narrow(Vectorized<T> a) {
   constexpr int kRatio = sizeof(T) / sizeof(To);
+  if constexpr (kVectorBytes == 64 && sizeof(To) > 1) {
+    return shuffle<To, Picks<To>::template narrow<kRatio, kPart>>(a, a);
+  }
   using Piece = Signed<kBlockBytes / kRatio>;
   const Vectorized<T> pieces = shuffle<To, Picks<To>::template narrow_blocks<kRatio, kPart>>(a, a);
   return shuffle<Piece, Picks<Piece>::join_blocks>(pieces, pieces);
@@ -111,9 +118,9 @@ FASTPOOL_INLINE Vectorized<T> widen(Vectorized<T> a) {
 
 // The rounds of a transposition, on the rows `row(0)`, `row(1)` and so on. Each swaps one bit of a
 // row's number with one of a lane's.
-template <class T, int kDistance, auto kLow, auto kHigh, class Row>
+template <class T, int kRows, int kDistance, auto kLow, auto kHigh, class Row>
 FASTPOOL_INLINE void exchange_rows(Row row) {
-  unrolled<kLanesOf<T> / 2>([&](int pair) FASTPOOL_INLINE_LAMBDA {
+  unrolled<kRows / 2>([&](int pair) FASTPOOL_INLINE_LAMBDA {
     const int first = pair / kDistance * 2 * kDistance + pair % kDistance;
     const Vectorized<T> a = row(first);
     const Vectorized<T> b = row(first + kDistance);
@@ -122,16 +129,17 @@ FASTPOOL_INLINE void exchange_rows(Row row) {
   });
 }
 
-template <class T, int kDistance = kLanesOf<T> / 2, class Row>
+// With as many rows as a block has lanes, each block is transposed on its own.
+template <class T, int kRows = kLanesOf<T>, int kDistance = kRows / 2, class Row>
 FASTPOOL_INLINE void transpose(Row row) {
   using P = Picks<T>;
   if constexpr (kDistance >= P::kBlock) {
-    exchange_rows<T, kDistance, P::template swap_groups<kDistance, 0>,
+    exchange_rows<T, kRows, kDistance, P::template swap_groups<kDistance, 0>,
                   P::template swap_groups<kDistance, 1>>(row);
   } else {
-    exchange_rows<T, kDistance, P::template zip_blocks<0>, P::template zip_blocks<1>>(row);
+    exchange_rows<T, kRows, kDistance, P::template zip_blocks<0>, P::template zip_blocks<1>>(row);
   }
-  if constexpr (kDistance > 1) transpose<T, kDistance / 2>(row);
+  if constexpr (kDistance > 1) transpose<T, kRows, kDistance / 2>(row);
 }
 
 }  // namespace fastpool::cpu::CPU_CAPABILITY

@@ -1,4 +1,6 @@
-// Transposes a matrix in memory, a square of vectors at a time.
+// Transposes a matrix in memory, a few vectors at a time.
+#include <cstring>
+
 #include "cpu/kernels.h"
 #include "cpu/simd/entry_points.h"
 #include "cpu/simd/shuffle.h"
@@ -28,38 +30,58 @@ void transpose_elements(const Transposition& matrix) {
   }
 }
 
+// Fills `kBytes` with blocks that lie `pitch` bytes apart.
+template <int kBytes = kVectorBytes>
+FASTPOOL_INLINE auto load_blocks(const std::byte* from, int64_t pitch) {
+  if constexpr (kBytes == kBlockBytes) {
+    using Block [[gnu::vector_size(kBlockBytes)]] = int64_t;
+    Block block;
+    std::memcpy(&block, from, kBlockBytes);
+    return block;
+  } else {
+    const auto low = load_blocks<kBytes / 2>(from, pitch);
+    const auto high = load_blocks<kBytes / 2>(from + kBytes / 2 / kBlockBytes * pitch, pitch);
+    if constexpr (kBytes == 2 * kBlockBytes) {
+      return __builtin_shufflevector(low, high, 0, 1, 2, 3);
+    } else {
+      return __builtin_shufflevector(low, high, 0, 1, 2, 3, 4, 5, 6, 7);
+    }
+  }
+}
+
+// A panel has a vector's worth of rows and a block's worth of columns. Its loads do the moves between
+// blocks, which leaves few shuffles and needs few registers.
 template <class Bits>
-void transpose_squares(const Transposition& matrix) {
-  constexpr int kCount = kLanesOf<Bits>;
-  constexpr int kSquareBytes = kCount * kVectorBytes;
-  const int64_t from_pitch = matrix.from_pitch;
-  const int64_t to_pitch = matrix.to_pitch;
+void transpose_panels(const Transposition& matrix) {
+  constexpr int kRows = kLanesOf<Bits>;
+  constexpr int kColumns = Picks<Bits>::kBlock;
+  constexpr int kPanelBytes = kColumns * kVectorBytes;
+  const auto [rows, columns, from_pitch, to_pitch] =
+      std::array{matrix.rows, matrix.columns, matrix.from_pitch, matrix.to_pitch};
+  const auto* const from = static_cast<const Bits*>(matrix.from);
+  auto* const to = static_cast<Bits*>(matrix.to);
   auto ahead = reinterpret_cast<uintptr_t>(matrix.wanted_next);
 
-  // The inner loop follows the side whose lines lie furthest apart, and so are evicted first.
-  const bool by_rows = from_pitch >= to_pitch;
-  const int64_t length = by_rows ? matrix.columns : matrix.rows;
-  const int64_t breadth = by_rows ? matrix.rows : matrix.columns;
-  const int64_t from_step = by_rows ? 1 : from_pitch;
-  const int64_t to_step = by_rows ? to_pitch : 1;
-  for (int64_t begin = 0; begin < length; begin += tuning::kTransposedRun) {
-    const int64_t end = std::min(begin + tuning::kTransposedRun, length);
-    for (int64_t across = 0; across < breadth; across += kCount) {
-      const int64_t line = std::min(across, breadth - kCount);
-      const auto* const from =
-          static_cast<const Bits*>(matrix.from) + line * (by_rows ? from_pitch : 1);
-      auto* const to = static_cast<Bits*>(matrix.to) + line * (by_rows ? 1 : to_pitch);
-      for (int64_t next = begin; next < end; next += kCount) {
-        const int64_t at = std::min(next, length - kCount);
-        const Bits* const source = from + at * from_step;
-        Bits* const target = to + at * to_step;
-        auto square = several<kCount>([&](int row) FASTPOOL_INLINE_LAMBDA {
-          return Vectorized<Bits>::loadu(source + row * from_pitch);
-        });
-        transpose<Bits>([&](int row) FASTPOOL_INLINE_LAMBDA -> auto& { return square[row]; });
-        unrolled<kCount>(
-            [&](int row) FASTPOOL_INLINE_LAMBDA { square[row].store(target + row * to_pitch); });
-        if (ahead != 0) prefetch<kSquareBytes>(std::exchange(ahead, ahead + kSquareBytes));
+  const auto transpose_panel = [&](int64_t row, int64_t column) FASTPOOL_INLINE_LAMBDA {
+    const Bits* const source = from + row * from_pitch + column;
+    Bits* const target = to + column * to_pitch + row;
+    auto panel = several<kColumns>([&](int i) FASTPOOL_INLINE_LAMBDA {
+      return std::bit_cast<Vectorized<Bits>>(
+          load_blocks(reinterpret_cast<const std::byte*>(source + i * from_pitch),
+                      from_pitch * kBlockBytes));
+    });
+    transpose<Bits, kColumns>([&](int i) FASTPOOL_INLINE_LAMBDA -> auto& { return panel[i]; });
+    unrolled<kColumns>([&](int i) FASTPOOL_INLINE_LAMBDA { panel[i].store(target + i * to_pitch); });
+    if (ahead != 0) prefetch<kPanelBytes>(std::exchange(ahead, ahead + kPanelBytes));
+  };
+  for (int64_t top = 0; top < rows; top += tuning::kTransposedRun) {
+    const int64_t bottom = std::min(top + tuning::kTransposedRun, rows);
+    for (int64_t left = 0; left < columns; left += tuning::kTransposedRun) {
+      const int64_t right = std::min(left + tuning::kTransposedRun, columns);
+      for (int64_t row = top; row < bottom; row += kRows) {
+        for (int64_t column = left; column < right; column += kColumns) {
+          transpose_panel(std::min(row, rows - kRows), std::min(column, columns - kColumns));
+        }
       }
     }
   }
@@ -69,16 +91,12 @@ void transpose_squares(const Transposition& matrix) {
 
 void transpose_matrix(const Transposition& matrix) {
   for_signed_size(matrix.element_bytes, [&]<class Bits>() {
-    // A square of more rows than this would not fit the registers.
-    if constexpr (kLanesOf<Bits> <= std::max(kBlockBytes, kVectorBytes / 2)) {
-      if (std::min(matrix.rows, matrix.columns) >= kLanesOf<Bits>) {
-        return transpose_squares<Bits>(matrix);
-      }
-    }
-    if constexpr (kVectorBytes > kBlockBytes) {
-      portable::kKernels.transpose(matrix);
-    } else {
+    if (matrix.rows >= kLanesOf<Bits> && matrix.columns >= Picks<Bits>::kBlock) {
+      transpose_panels<Bits>(matrix);
+    } else if constexpr (kVectorBytes == kBlockBytes) {
       transpose_elements<Bits>(matrix);
+    } else {
+      (kVectorBytes == 2 * kBlockBytes ? portable::kKernels : avx2::kKernels).transpose(matrix);
     }
   });
 }
