@@ -41,7 +41,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--count", type=int, default=200, help="rows, for `untuned`")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--seconds", type=float, default=0.06, help="for each CPU timing")
-    parser.add_argument("--output", default=os.devnull, help="where to write the rows, as JSON lines")
+    parser.add_argument(
+        "--output", default=os.devnull, help="where to write the rows, as JSON lines"
+    )
     options = parser.parse_args()
     if options.suite == "shape" and len(options.call) < 2:
         parser.error(

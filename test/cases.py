@@ -123,6 +123,30 @@ def make_case(seed):
         channels = rng.choice([1, 1, 2, 3, 4, 8, 16, 19, 40, 64, 136, 1100])
         if budget / 100 <= max(batch, 1) * channels * work <= budget:
             break
+    return _completed(rng, seed, family, (batch, channels, *sizes), arguments)
+
+
+def make_long_line(seed):
+    """So few lines, and so long, that the CPU kernels cut them into segments."""
+    rng = random.Random(seed)
+    family = rng.choice(["max_pool", "min_pool", "avg_pool", "avg_pool", "sum_pool", "lp_pool"])
+    arguments, _ = _regular_arguments(rng, [rng.choice([7, 40])], family)
+    shape = (rng.choice([1, 2]), rng.choice([1, 1, 3]), rng.randint(9_000, 40_000))
+    return _completed(rng, seed, family, shape, arguments)
+
+
+def make_small_planes(seed):
+    """So many that they are staged as channels, or share their divisors."""
+    rng = random.Random(seed)
+    family = rng.choices(list(FAMILIES), FAMILIES.values())[0]
+    sizes = [rng.randint(1, 24) for _ in range(2 if "fractional" in family else rng.randint(1, 2))]
+    arguments, work = _arguments(rng, sizes, family)
+    channels = rng.choice([1, 3])
+    planes = max(min(rng.randint(30, 300), 1_000_000 // (work * channels)), 1)
+    return _completed(rng, seed, family, (planes, channels, *sizes), arguments)
+
+
+def _completed(rng, seed, family, shape, arguments):
     dtype = rng.choice(FLOATS)
     if family.endswith(("max_pool", "min_pool")) and "fractional" not in family:
         dtype = rng.choice(INTEGERS) if rng.random() < 0.3 else dtype
@@ -131,9 +155,9 @@ def make_case(seed):
     values = rng.choice(["normal", "normal", "ties", "special", "bounds"])
     if family == "lp_pool" and math.isfinite(arguments["norm_type"]):
         values = "normal" if arguments["norm_type"] == 2 else "positive"
-    batched = batch != 1 or rng.random() < 0.7
+    batched = shape[0] != 1 or rng.random() < 0.7
     layout = rng.choice(LAYOUTS)
-    return Case(seed, family, (batch, channels, *sizes), batched, dtype, layout, values, arguments)
+    return Case(seed, family, shape, batched, dtype, layout, values, arguments)
 
 
 def bounds_of(dtype):

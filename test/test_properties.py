@@ -6,21 +6,32 @@ import pytest
 import torch
 
 import fastpool.functional as F
-from cases import make_case
+from cases import make_case, make_long_line, make_small_planes
 from checking import check_case
 
 SHARES = 4
 
 
+def check_cases(cases, device):
+    for case in cases:
+        try:
+            check_case(case, device)
+        except (AssertionError, RuntimeError) as error:
+            raise AssertionError(case) from error
+
+
 @pytest.mark.parametrize("share", range(SHARES))
 def test_random_calls_match_the_reference(backend, share, pytestconfig):
     first = pytestconfig.getoption("seed")
-    for seed in range(first + share, first + pytestconfig.getoption("cases"), SHARES):
-        case = make_case(seed)
-        try:
-            check_case(case, backend)
-        except (AssertionError, RuntimeError) as error:
-            raise AssertionError(case) from error
+    seeds = range(first + share, first + pytestconfig.getoption("cases"), SHARES)
+    check_cases(map(make_case, seeds), backend)
+
+
+@pytest.mark.parametrize(("make", "rarity"), [(make_long_line, 100), (make_small_planes, 10)])
+def test_extreme_shapes_match_the_reference(backend, make, rarity, pytestconfig):
+    first = pytestconfig.getoption("seed")
+    count = math.ceil(pytestconfig.getoption("cases") / rarity)
+    check_cases(map(make, range(first, first + count)), backend)
 
 
 @pytest.mark.parametrize("power", [3, 1.7, 0.3, -2.6, 7.9, 11])

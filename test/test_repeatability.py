@@ -22,6 +22,7 @@ CALLS = [
     ((2, 40, 90, 80), lambda x: F.avg_pool2d(x[..., 1:, 2:], 4, 3)),
     ((1, 3, 400, 410), lambda x: F.avg_pool2d(x, 31, 1, 15)),
     ((1, 200, 40, 40), lambda x: F.avg_pool2d(x, 9, 1)),
+    ((1, 2, 300_000), lambda x: F.avg_pool1d(x, 50, 3)),
     ((1, 1, 900, 1000), lambda x: F.adaptive_avg_pool2d(x, 1)),
     ((1, 300, 50, 60), lambda x: F.adaptive_avg_pool2d(x, 1)),
     ((1, 3, 500, 400), lambda x: F.adaptive_avg_pool2d(x, (7, 130))),

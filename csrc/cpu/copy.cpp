@@ -56,6 +56,10 @@ bool View::is_dense() const {
   return dimensions_.empty() || (dimensions_.size() == 1 && dimensions_[0].stride == 1);
 }
 
+bool View::needs_transposing() const {
+  return dimensions_.size() > 1 && dimensions_[0].stride > 1 && dimensions_[1].stride == 1;
+}
+
 void View::copy(Span<int64_t> elements, void* to, Transpose transpose) const {
   const Dimension all_columns = dimensions_.empty() ? Dimension{} : dimensions_[0];
   const Dimension all_rows = dimensions_.size() < 2 ? Dimension{} : dimensions_[1];
@@ -76,7 +80,7 @@ void View::copy(Span<int64_t> elements, void* to, Transpose transpose) const {
               ? 1
               : std::min(all_rows.size - first / columns % all_rows.size, left / columns);
       Bits* const target = static_cast<Bits*>(to) + done;
-      if (all_columns.stride > 1 && all_rows.stride == 1) {
+      if (needs_transposing()) {
         transpose({.element_bytes = sizeof(Bits),
                    .rows = columns,
                    .columns = rows,

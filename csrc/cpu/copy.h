@@ -26,6 +26,7 @@ class View {
 
   int64_t size() const;
   bool is_dense() const;
+  bool needs_transposing() const;
 
   // On this thread alone.
   void copy(Span<int64_t> elements, void* to, Transpose transpose) const;

@@ -1,5 +1,8 @@
 #include <ATen/Parallel.h>
 
+#include <bit>
+#include <cstring>
+
 #include "cpu/bytes.h"
 #include "cpu/distances.h"
 #include "cpu/staging.h"
@@ -23,6 +26,7 @@ class Gatherer {
   Gatherer(const Problem& problem, int64_t first_row)
       : problem_(problem),
         geometry_(problem.geometry),
+        element_bytes_(static_cast<int64_t>(size_of(problem.dtype))),
         distances_(offset_distances(geometry_)),
         plane_(first_row * geometry_.axes[kWidth].output),
         window_(plane_) {
@@ -34,16 +38,20 @@ class Gatherer {
   void run(int64_t rows, Pool pool) {
     const int64_t count = rows * geometry_.axes[kWidth].output;
     const auto taps = std::ssize(distances_);
-    const auto element_bytes = static_cast<int64_t>(size_of(problem_.dtype));
     const int64_t first_plane = plane_;
     find_origins(rows);
 
     Problem part = problem_;
-    AxisShape<int64_t> all_taps{.input = taps, .kernel = taps, .stride = taps};
-    part.geometry = {.inner = count,
-                     .axes = {Axis<int64_t>(), Axis<int64_t>(), Axis<int64_t>(all_taps)}};
-    part.source = gather(count, element_bytes);
-    part.result = static_cast<uint8_t*>(problem_.result) + window_ * element_bytes;
+    // Where it can, one load takes both taps of a row, which then stay side by side.
+    const int64_t together = geometry_.axes[kWidth].kernel == 2 && element_bytes_ <= 4 ? 2 : 1;
+    const int64_t rows_of_taps = taps / together;
+    const AxisShape<int64_t> down{
+        .input = rows_of_taps, .kernel = rows_of_taps, .stride = rows_of_taps};
+    const AxisShape<int64_t> along{
+        .input = count * together, .output = count, .kernel = together, .stride = together};
+    part.geometry = simplest_geometry(1, 1, {{{}, down, along}}, Winners::kOffset8);
+    part.source = gather(count, together);
+    part.result = static_cast<uint8_t*>(problem_.result) + window_ * element_bytes_;
     if (problem_.winner_format == Winners::kOffset8) {
       part.winners = static_cast<uint8_t*>(problem_.winners) + window_;
     } else if (problem_.winner_format != Winners::kNone) {
@@ -59,20 +67,20 @@ class Gatherer {
 
  private:
   void find_starts() {
-    int64_t pitch = 1;
+    int64_t pitch = element_bytes_;
     for (int a = kWidth; a >= kDepth; pitch *= geometry_.axes[a--].input) {
       const Axis<int64_t> axis = geometry_.axis(a, plane_);
       for (int64_t o = 0; o < axis.output; ++o) starts_[a][o] = axis.start(o) * pitch;
     }
   }
 
-  // Where in the whole source each window of the next rows begins.
+  // At which byte of the whole source each window of the next rows begins.
   void find_origins(int64_t rows) {
     origins_.resize(rows * starts_[kWidth].size());
     int64_t* origin = origins_.data();
     for (; rows > 0; --rows) {
-      const int64_t row = plane_ * geometry_.input_plane() + starts_[kDepth][place_[kDepth]] +
-                          starts_[kHeight][place_[kHeight]];
+      const int64_t row = plane_ * geometry_.input_plane() * element_bytes_ +
+                          starts_[kDepth][place_[kDepth]] + starts_[kHeight][place_[kHeight]];
       for (const int64_t column : starts_[kWidth]) *origin++ = row + column;
       int a = kHeight;
       for (; a >= kDepth && ++place_[a] == geometry_.axes[a].output; --a) place_[a] = 0;
@@ -80,16 +88,16 @@ class Gatherer {
     }
   }
 
-  const void* gather(int64_t count, int64_t element_bytes) {
-    uint8_t* const buffer = taps_.with_room(std::ssize(distances_) * count * element_bytes);
-    for_signed_size(element_bytes, [&]<class Bits>() {
+  const void* gather(int64_t count, int64_t together) {
+    uint8_t* const buffer = taps_.with_room(std::ssize(distances_) * count * element_bytes_);
+    for_signed_size(element_bytes_ * together, [&]<class Bits>() {
       const int64_t* const origins = origins_.data();
       auto* __restrict row = reinterpret_cast<Bits*>(buffer);
-      for (const Place distance : distances_) {
-        const Bits* const source = static_cast<const Bits*>(problem_.source) + distance;
+      for (size_t tap = 0; tap < distances_.size(); tap += together, row += count) {
+        const auto* const source =
+            static_cast<const uint8_t*>(problem_.source) + distances_[tap] * element_bytes_;
 #pragma GCC unroll 4
-        for (int64_t i = 0; i < count; ++i) row[i] = source[origins[i]];
-        row += count;
+        for (int64_t i = 0; i < count; ++i) std::memcpy(row + i, source + origins[i], sizeof(Bits));
       }
     });
     return buffer;
@@ -97,18 +105,20 @@ class Gatherer {
 
   void write_indices(const uint8_t* offsets, int64_t plane, int64_t count) const {
     for_winner_type(problem_.winner_format, [&]<class Winner>() {
+      const int shift = std::countr_zero(static_cast<uint64_t>(element_bytes_));
       Winner* const indices = static_cast<Winner*>(problem_.winners) + window_;
       for (int64_t i = 0; i < count; ++plane) {
         const int64_t first = plane * geometry_.input_plane();
         const int64_t end = std::min((plane + 1) * geometry_.output_plane() - window_, count);
         for (; i < end; ++i)
-          indices[i] = static_cast<Winner>(origins_[i] - first + distances_[offsets[i]]);
+          indices[i] = static_cast<Winner>((origins_[i] >> shift) - first + distances_[offsets[i]]);
       }
     });
   }
 
   const Problem& problem_;
   const Geometry<int64_t>& geometry_;
+  int64_t element_bytes_;
   std::vector<Place> distances_;
   // Of the next window.
   int64_t plane_, window_;

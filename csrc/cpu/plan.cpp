@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "cpu/tuning.h"
+#include "window/element.h"
 
 namespace fastpool::cpu {
 namespace {
@@ -255,26 +256,42 @@ Plan make_plan(const Problem& problem, VectorShape vectors, int threads) {
   return Planner(problem, vectors).plan(threads);
 }
 
+VectorShape usual_vectors(const Problem& problem, int vector_bytes) {
+  const bool adds =
+      problem.reduction != Reduction::kExtreme || problem.direction == Direction::kBackward;
+  const auto lane_bytes =
+      static_cast<int>(std::max(size_of(problem.dtype), adds ? sizeof(float) : 1));
+  return {vector_bytes / lane_bytes, lane_bytes, problem.winner_format != Winners::kNone};
+}
+
 Method width_method(const Problem& problem, VectorShape vectors) {
   return Planner(problem, vectors).pass_for(kWidth).method;
 }
 
-bool routes_in_passes(const Problem& problem) {
+bool routes_in_passes(const Problem& problem, int vector_bytes) {
   const Geometry<int64_t>& geometry = problem.geometry;
-  const bool has_channels = geometry.inner >= tuning::kFewestRoutedChannels;
-  // Rows that must be turned make the passes dear.
-  const bool is_plain =
-      geometry.inner >= tuning::kFewestUnturnedChannels || has_steady_shifts(geometry.axes[kWidth]);
-  const int64_t sparsity = geometry.input_plane() / geometry.output_plane();
-  if (sparsity > (is_plain ? tuning::kMostRoutedSparsity : tuning::kMostTurnedSparsity)) {
-    return false;
+  // An adaptive axis has steady codes for up to two readers.
+  const auto is_unsteady = [](const Shape& axis) {
+    if (axis.kind == AxisKind::kAdaptive) return axis.output > axis.input;
+    return !axis.is_regular() || axis.may_have_empty_windows();
+  };
+  if (problem.winner_format != Winners::kOffset8 || geometry.any_axis(is_unsteady)) return false;
+  const VectorShape vectors = usual_vectors(problem, vector_bytes);
+  if (width_method(problem, vectors) == Method::kTurn) return false;
+
+  // Passes pay for every tap and every input; a scatter only for every window.
+  double results = 1;
+  double taps = 0;
+  for (const Shape& axis : geometry.axes) {
+    if (axis.is_identity()) continue;
+    taps += results * static_cast<double>(axis.kernel);
+    results *= static_cast<double>(axis.input) / static_cast<double>(axis.output);
   }
-  // An adaptive axis has steady codes for up to two readers, and is worth it only with channels.
-  return problem.winner_format == Winners::kOffset8 && !geometry.any_axis([&](const Shape& axis) {
-    if (axis.kind == AxisKind::kAdaptive) return !has_channels || axis.output > axis.input;
-    return !axis.is_regular() || axis.kernel > tuning::kMostRoutedTaps ||
-           axis.may_have_empty_windows();
-  });
+  const int64_t lanes =
+      std::min<int64_t>(vectors.lanes, geometry.axes[kWidth].input * geometry.inner);
+  const double scatter =
+      geometry.inner > 1 ? tuning::kTapsPerScatteredChannel : tuning::kTapsPerScatter;
+  return taps + tuning::kTapsPerRoutedResult * results <= scatter * static_cast<double>(lanes);
 }
 
 bool finds_winners_in_passes(const Problem& problem) {

@@ -51,10 +51,13 @@ struct Plan {
 // how channels are shared out.
 Plan make_plan(const Problem& problem, VectorShape vectors, int threads);
 
+// Those that most jobs for this problem compute with.
+VectorShape usual_vectors(const Problem& problem, int vector_bytes);
+
 Method width_method(const Problem& problem, VectorShape vectors);
 
 // Whether a max backward goes through passes, and not through a scatter.
-bool routes_in_passes(const Problem& problem);
+bool routes_in_passes(const Problem& problem, int vector_bytes);
 
 // Whether vectors can record these winners: a code must fit a lane, and always name a tap.
 bool finds_winners_in_passes(const Problem& problem);

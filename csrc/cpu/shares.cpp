@@ -1,8 +1,9 @@
 #include "cpu/shares.h"
 
 #include <ATen/Parallel.h>
+#include <c10/util/SmallVector.h>
 
-#include <vector>
+#include <atomic>
 
 #include "cpu/tuning.h"
 
@@ -11,11 +12,12 @@ namespace fastpool::cpu {
 std::optional<Span<int64_t>> Shares::take() {
   for (; unvisited_ > 0; --unvisited_, current_ = (current_ + 1) % count_) {
     Part& part = parts_[current_];
-    int64_t first = part.next.load(std::memory_order_relaxed);
+    const std::atomic_ref next(part.next);
+    int64_t first = next.load(std::memory_order_relaxed);
     while (first < part.end) {
       const int64_t left = part.end - first;
       const int64_t count = std::min(std::max(left / tuning::kSharesOfRest, least_), left);
-      if (part.next.compare_exchange_weak(first, first + count, std::memory_order_relaxed)) {
+      if (next.compare_exchange_weak(first, first + count, std::memory_order_relaxed)) {
         return Span<int64_t>{first, count};
       }
     }
@@ -32,7 +34,7 @@ void share_out(int64_t items, int64_t grain, c10::function_ref<void(Shares&)> wo
     Shares shares(&whole, 1, 0, items);
     return work(shares);
   }
-  std::vector<Shares::Part> parts(threads);
+  c10::SmallVector<Shares::Part, 16> parts(threads);
   const int64_t each = ceil_div(items, threads);
   for (int64_t i = 0; i < threads; ++i) {
     parts[i].next = i * each;

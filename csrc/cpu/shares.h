@@ -4,7 +4,6 @@
 
 #include <c10/util/FunctionRef.h>
 
-#include <atomic>
 #include <optional>
 
 #include "window/axis.h"
@@ -14,9 +13,10 @@ namespace fastpool::cpu {
 // One thread's view of the items that are left.
 class Shares {
  public:
-  struct alignas(64) Part {
-    std::atomic<int64_t> next;
-    int64_t end;
+  struct Part {
+    int64_t next = 0;
+    int64_t end = 0;
+    int64_t rest_of_cache_line[6];
   };
 
   Shares(Part* parts, int64_t count, int64_t own, int64_t least)

@@ -108,34 +108,35 @@ bool gains_from_planes_as_channels(const Problem& problem, int vector_bytes) {
   const auto element_bytes = static_cast<int>(size_of(problem.dtype));
   const auto few_bytes = static_cast<int64_t>(tuning::kEmptyVectorShare * vector_bytes);
   if (geometry.samples != nullptr || geometry.outer < group ||
-      geometry.inner * element_bytes > few_bytes ||
-      plane_bytes_of(problem) > tuning::kMostScratchBytes / group) {
+      geometry.inner * element_bytes > few_bytes) {
     return false;
   }
-  const bool is_extreme = problem.reduction == Reduction::kExtreme;
-  if (is_extreme && problem.direction == Direction::kBackward) {
+  const Axis<int64_t>& width = geometry.axes[kWidth];
+  const int64_t row = width.input * geometry.inner;
+  const VectorShape vectors = usual_vectors(problem, vector_bytes);
+  const int lanes = vectors.lanes;
+  const bool has_winners = vectors.has_code;
+  const bool gains_much =
+      has_winners || row * vectors.lane_bytes <= tuning::kEmptyVectorShare * few_bytes;
+  const int64_t most_bytes = gains_much ? tuning::kMostStagedBytes : tuning::kMostScratchBytes;
+  if (plane_bytes_of(problem) > most_bytes / group) return false;
+  if (has_winners && problem.direction == Direction::kBackward) {
     Problem staged = problem;
     staged.geometry.inner *= group;
-    // In one plane, a scatter would wait for each sum that neighbouring windows share.
-    if (!routes_in_passes(staged)) {
-      return static_cast<double>(geometry.output_plane()) >
-             tuning::kCrowdedOutputShare * static_cast<double>(geometry.input_plane());
-    }
-    if (geometry.input_plane() >= tuning::kSparseWinners * geometry.output_plane()) return false;
+    if (!routes_in_passes(staged, vector_bytes)) return false;
   }
 
-  const Axis<int64_t>& width = geometry.axes[kWidth];
-  const int64_t row_bytes = width.input * geometry.inner * element_bytes;
-  if (find_strip_window(problem, vector_bytes)) return row_bytes < few_bytes;
-  const int lane_bytes = is_extreme ? element_bytes : std::max<int>(element_bytes, sizeof(float));
-  const int lanes = vector_bytes / lane_bytes;
-  const Method method = width_method(problem, {lanes, lane_bytes, is_extreme});
+  if (find_strip_window(problem, vector_bytes)) return row * element_bytes < few_bytes;
+  const Method method = width_method(problem, vectors);
   if (method == Method::kAlong || method == Method::kAcross) {
-    const int64_t vectors = width.kernel > kMostStripTaps ? tuning::kFewestShiftedRowVectors : 1;
-    return width.input * geometry.inner < lanes * vectors;
+    if (width.kernel > kMostStripTaps) return row < lanes * tuning::kFewestShiftedRowVectors;
+    return has_winners ? row < lanes : row * vectors.lane_bytes <= few_bytes;
   }
-  return method == Method::kTurn && (problem.winner_format != Winners::kNone ||
-                                     row_bytes < tuning::kMostStagedRowVectors * vector_bytes);
+  // Without codes the other axes go first, which leaves fewer rows to turn.
+  const int64_t turned_rows = geometry.output_plane() / width.output;
+  return method == Method::kTurn && (has_winners || row < lanes ||
+                                     geometry.input_plane() * geometry.inner <
+                                         tuning::kMostStagedRowVectors * lanes * turned_rows);
 }
 
 void pool_planes_as_channels(const Problem& problem, Transpose transpose, Pool pool) {
@@ -161,15 +162,18 @@ void pool_planes_as_channels(const Problem& problem, Transpose transpose, Pool p
   for_each_part(problem, groups * group, work);
 }
 
-bool gains_from_partial_copies(const Problem& problem) {
+bool gains_from_partial_copies(const Problem& problem, const View& source) {
+  if (source.is_dense()) return false;
   const int64_t bytes = plane_bytes_of(problem);
-  return bytes <= tuning::kMostScratchBytes &&
+  const bool transposes_planes = source.needs_transposing() && problem.geometry.inner == 1;
+  return bytes * (transposes_planes ? tuning::kFewestTransposedPlanes : 1) <=
+             tuning::kMostScratchBytes &&
          bytes * problem.geometry.outer >= tuning::kFewestPartialCopies * tuning::kMostScratchBytes;
 }
 
 void pool_partial_copies(const Problem& problem, const View& source, Transpose transpose,
                          Pool pool) {
-  int64_t count = tuning::kMostScratchBytes / plane_bytes_of(problem);
+  int64_t count = ceil_div(tuning::kMostScratchBytes, plane_bytes_of(problem));
   if (const int64_t group = planes_in_group(problem); count > group) count -= count % group;
   for_each_part(problem, count, [&](Part& part, const Operands& whole, Span<int64_t> planes) {
     Geometry<int64_t>& geometry = part.problem.geometry;

@@ -178,12 +178,15 @@ bool are_passes_faster(const Problem& problem, StripWindow window, int vector_by
   const bool sums = problem.reduction == Reduction::kSum;
   const bool is_plain_forward =
       problem.direction == Direction::kForward && problem.winner_format == Winners::kNone;
+  const bool is_widest = vector_bytes == kMostVectorBytes;
   // They take many channels in the order of memory, which wins where a strip saves little work.
+  // AVX-512 has the registers to make that rare.
   if (geometry.inner * element_bytes >= tuning::kMostBlockBytes) {
+    if (is_widest) return window.kernel == 2 && (is_plain_forward || !has_halves);
     if (window.stride == 1) return !sums;
     return has_halves ? is_plain_forward && !sums : is_plain_forward || window.kernel == 2;
   }
-  if (!has_halves || !is_plain_forward) return false;
+  if (is_widest || !has_halves || !is_plain_forward) return false;
   // They go down first, and so unzip fewer rows; and they sum halves half a vector at a time.
   const int64_t row_bytes = geometry.axes[kWidth].output * geometry.inner * element_bytes;
   return window.zips || (sums && 2 * row_bytes <= vector_bytes);

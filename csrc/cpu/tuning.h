@@ -21,8 +21,8 @@ constexpr int64_t kSharesOfRest = 3;
 constexpr int64_t kRowsPerSharedRow = 4;
 // Hardware prefetchers need runs of this many elements to get ahead.
 constexpr int64_t kShortestRun = 512;
-// They also stop at each page, so a long reduction asks this far ahead itself.
-constexpr int64_t kStreamAheadBytes = 2048;
+// They also stop at each page, so a pass asks for the tensor this far ahead itself.
+constexpr int64_t kStreamAheadBytes = 4096;
 // Channels are never split finer than this, which is whole cache lines in every type.
 constexpr int64_t kChannelGroup = 64;
 // Unpooling has nothing else to share out at batch 1, so it goes down to one cache line of floats.
@@ -43,19 +43,16 @@ constexpr int64_t kSparseWinners = 8;
 constexpr int64_t kCachedTables = 64;
 
 // Sliding costs about three steps an output however long the window, and some bookkeeping.
-constexpr int64_t kFewestSlideTaps = 7;
+constexpr int64_t kFewestSlideTaps = 9;
 // Up to here, one shifted load for each tap beats transposing the rows to slide along them.
 constexpr int64_t kMostShiftedTaps = 11;
 // The furthest that shifted loads reach beyond a row, and so the margin around scratch memory.
 constexpr int64_t kLongestShift = 64;
-// A max backward in vectors pays for every tap; a scalar scatter only for every window.
-constexpr int64_t kMostRoutedTaps = 5;
-constexpr int64_t kFewestRoutedChannels = 32;
-// Nor does it skip the inputs that no winner names: these are the most for each output,
-constexpr int64_t kMostRoutedSparsity = 24;
-// and fewer where it would turn rows, as it does with fewer channels than this.
-constexpr int64_t kMostTurnedSparsity = 3;
-constexpr int64_t kFewestUnturnedChannels = 8;
+// A max backward, in the time of a tap on a whole vector: a result of the passes, and one window of
+// a scatter, which is slower among channels.
+constexpr double kTapsPerRoutedResult = 2;
+constexpr double kTapsPerScatter = 1.25;
+constexpr double kTapsPerScatteredChannel = 5;
 // Transposing a vector's worth of rows pays once this many of them are real.
 constexpr int64_t kFewestTurnedRows = 2;
 
@@ -82,6 +79,9 @@ constexpr int64_t kShortRun = 12;
 // Copying a finished result beats computing it again once a run has this many elements and copies.
 constexpr int64_t kFewestRepeated = 256;
 constexpr int64_t kFewestRepeats = 8;
+// The divisors of small planes are written out once, if they fit L1 and are used this many times.
+constexpr int64_t kMostRepeatedDivisors = 4096;
+constexpr int64_t kFewestDivisorRepeats = 3;
 // What is copied again and again should stay in L1.
 constexpr int64_t kMostRepeatedBytes = int64_t{16} << 10;
 
@@ -98,16 +98,23 @@ constexpr int64_t fewest_band_windows(int kernel, int stride) {
 
 // What is rearranged for the kernels at one time: enough to hide a plan, and a small part of L2.
 constexpr int64_t kStagedBytes = int64_t{128} << 10;
+// Rows that are nearly empty, or that carry codes, gain from staging even if it outgrows L2.
+constexpr int64_t kMostStagedBytes = int64_t{1} << 20;
 // Planes are staged as channels when their own channels, or their rows, fill less of a vector.
 constexpr double kEmptyVectorShare = 0.5;
 // Rows shorter than this many vectors are mostly edge for a window too long for a strip.
 constexpr int64_t kFewestShiftedRowVectors = 2;
-// With more outputs than this for each input, neighbouring windows often have one winner.
-constexpr double kCrowdedOutputShare = 0.5;
-// Rows of more vectors than this are turned as cheaply as whole planes, unless they carry codes.
+// Turning beats staging once each row that is turned stands for this many vectors of the source,
+// unless it carries codes.
 constexpr int64_t kMostStagedRowVectors = 8;
 // A source of fewer parts than this stays in cache even if it is copied whole.
 constexpr int64_t kFewestPartialCopies = 4;
+// Planes that must be transposed out of a source fill too little of each cache line below this.
+constexpr int64_t kFewestTransposedPlanes = 8;
+// A long line is cut into segments of about this many inputs.
+constexpr int64_t kSegmentInputs = 512;
+// Longer windows would make them too long to turn in cache.
+constexpr int64_t kLongestSegmentWindow = 1024;
 // A transposition reads or writes this many consecutive elements before it moves to other rows.
 constexpr int64_t kTransposedRun = 64;
 // From here on, memcpy's wider vectors pay for calling it.

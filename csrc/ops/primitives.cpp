@@ -85,11 +85,11 @@ class Pooling : public Launch {
   void pool(Problem& problem) {
     const auto run = [&](const Problem& part) { backend().kernels().pool(part, backend()); };
     const cpu::Transpose transpose = backend().kernels().transpose;
-    if (transpose != nullptr && cpu::gains_from_partial_copies(problem)) {
-      const cpu::View view = layout().view(source_);
-      if (!view.is_dense()) return cpu::pool_partial_copies(problem, view, transpose, run);
+    const cpu::View view = layout().view(source_);
+    if (transpose != nullptr && cpu::gains_from_partial_copies(problem, view)) {
+      return cpu::pool_partial_copies(problem, view, transpose, run);
     }
-    problem.source = elements(source_);
+    problem.source = view.is_dense() ? source_.const_data_ptr() : elements(source_);
     run(problem);
   }
 

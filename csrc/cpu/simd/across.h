@@ -38,11 +38,13 @@ FASTPOOL_INLINE void fold_vectors(const Source& source, const Sink& sink, const 
   using State = typename Sink::State;
   constexpr int64_t kCount = kLanes<State>;
   int64_t at = rows.at + column;
+  source.template fetch_ahead<kVectors>(at);
   auto states = several<kVectors>([&](int v) FASTPOOL_INLINE_LAMBDA {
     return State::from(source.load(at + v * kCount), row_tap<Sink>(rows, 0));
   });
   for (int64_t row = 1; row < rows.count; ++row) {
     at += rows.step;
+    source.template fetch_ahead<kVectors>(at);
     const auto row_code = row_tap<Sink>(rows, row);
     unrolled<kVectors>([&](int v) FASTPOOL_INLINE_LAMBDA {
       states[v].take(source.load(at + v * kCount), row_code);
@@ -78,10 +80,10 @@ FASTPOOL_INLINE void fold_vector(const Source& source, const Sink& sink, const R
   } else if constexpr (kTaps == 0) {
     sink.store(results.at + column, State::none(), count);
   } else {
-    State last = source.load(rows.at + column);
+    State last = stream(source, rows.at + column);
     State state = State::from(last, row_tap<Sink>(rows, 0));
     unrolled<kTaps - 1>([&](int i) FASTPOOL_INLINE_LAMBDA {
-      last = source.load(rows.at + column + (i + 1) * rows.step);
+      last = stream(source, rows.at + column + (i + 1) * rows.step);
       state.take(last, row_tap<Sink>(rows, i + 1));
     });
     sink.store(results.at + column, state, count);

@@ -37,7 +37,7 @@ FASTPOOL_INLINE auto fold_shifted(const Source& source, Edge& edge, int64_t at, 
   at += phase.first;
   if constexpr (kStride == 1) {
     if (taps == 0) return State::none();
-    State state = State::from(edge.real(source.load(at)), first_tap);
+    State state = State::from(edge.real(stream(source, at)), first_tap);
     const auto take = [&](int t) FASTPOOL_INLINE_LAMBDA {
       state.take(edge.real(source.load(at + (t + 1) * step)), later_tap(t + 1));
     };
@@ -49,8 +49,8 @@ FASTPOOL_INLINE auto fold_shifted(const Source& source, Edge& edge, int64_t at, 
     return state;
   } else {
     // One pair of loads serves an even tap and the odd one after it.
-    State low = source.load(at);
-    State high = source.load(at + kLanes<State>);
+    State low = stream(source, at);
+    State high = stream(source, at + kLanes<State>);
     const auto half = [&]<int kParity>() FASTPOOL_INLINE_LAMBDA {
       return edge.real(move_lanes([](auto a, auto b) { return unzip<kParity>(a, b); }, low, high));
     };

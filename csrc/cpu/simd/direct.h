@@ -45,10 +45,12 @@ template <class Source, class Sink>
           });
         }
         const int64_t from = pixel_at + channel;
+        source.template fetch_ahead<kVectors>(from + tap_at[0]);
         auto states = several<kVectors>([&](int v) FASTPOOL_INLINE_LAMBDA {
           return State::from(source.load(from + tap_at[0] + v * kCount), tap<State>(codes[0]));
         });
         for (int64_t t = 1; t < taps; ++t) {
+          source.template fetch_ahead<kVectors>(from + tap_at[t]);
           each([&](int v) FASTPOOL_INLINE_LAMBDA {
             states[v].take(source.load(from + tap_at[t] + v * kCount), tap<State>(codes[t]));
           });

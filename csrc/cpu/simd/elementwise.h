@@ -28,17 +28,11 @@ template <int kCount, class Map>
   });
 }
 
-// The same for boxes of windows, with each one's divisor as a fourth argument.
+// Calls `map(source_at, result_at, count, divisors)` for each row of two boxes of windows.
 template <class L, class Map>
-[[gnu::noinline]] void map_windows(const Divisor& divisor, const TileCursor& tile, const Box source,
-                                   const Box result, const Map map) {
+FASTPOOL_INLINE void map_rows_of_windows(const TileCursor& tile, const Box& source,
+                                         const Box& result, const Map& map) {
   using Scalar = typename L::Scalar;
-  if (divisor.is_constant) {
-    const auto constant = L::splat(static_cast<Scalar>(divisor.constant));
-    return map_elements<L::kCount>(source, result,
-                                   [=](int64_t from, int64_t to, int64_t count)
-                                       FASTPOOL_INLINE_LAMBDA { map(from, to, count, constant); });
-  }
   const auto counts = [&](int axis) {
     return reinterpret_cast<const Scalar*>(tile.table(axis).counts.data());
   };
@@ -72,6 +66,46 @@ template <class L, class Map>
         map_row(row_in(source), row_in(result), counts(kDepth)[d] * counts(kHeight)[h]);
       }
     }
+  }
+}
+
+// The divisors of a dense box's first planes, each row's right after the last one's.
+template <class L>
+[[gnu::noinline]] void write_divisors(const TileCursor& tile, const Box& planes,
+                                      typename L::Scalar* divisors) {
+  map_rows_of_windows<L>(tile, planes, planes,
+                         [=](int64_t /*from*/, int64_t to, int64_t /*count*/, auto divisor)
+                             FASTPOOL_INLINE_LAMBDA { divisor.store(divisors + to); });
+}
+
+// As `map_elements` for boxes of windows, with each one's divisor as a fourth argument.
+template <class L, class Map>
+[[gnu::noinline]] void map_windows(const Divisor& divisor, const TileCursor& tile, const Box source,
+                                   const Box result, const Map map) {
+  using Scalar = typename L::Scalar;
+  if (divisor.is_constant) {
+    const auto constant = L::splat(static_cast<Scalar>(divisor.constant));
+    return map_elements<L::kCount>(source, result,
+                                   [=](int64_t from, int64_t to, int64_t count)
+                                       FASTPOOL_INLINE_LAMBDA { map(from, to, count, constant); });
+  }
+  const int64_t total = volume(result.size);
+  Extent size = result.size;
+  const int64_t plane = total / size[kOuter];
+  size[kOuter] = ceil_div(tuning::kShortestRun, plane);
+  const int64_t period = volume(size);
+  if (period > tuning::kMostRepeatedDivisors || total < tuning::kFewestDivisorRepeats * period ||
+      !source.is_dense() || !result.is_dense()) {
+    return map_rows_of_windows<L>(tile, source, result, map);
+  }
+  // Small planes have short rows, and all the same divisors.
+  std::array<Scalar, tuning::kMostRepeatedDivisors + L::kCount> divisors;
+  write_divisors<L>(tile, Box::dense(size), divisors.data());
+  for (int64_t done = 0; done < total; done += period) {
+    const int64_t width = std::min(period, total - done);
+    cover_row<L::kCount>(width, [&](int64_t i, int64_t count) FASTPOOL_INLINE_LAMBDA {
+      map(source.at + done + i, result.at + done + i, count, L::Value::loadu(divisors.data() + i));
+    });
   }
 }
 

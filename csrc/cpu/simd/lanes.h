@@ -61,8 +61,7 @@ struct VectorLanes {
     return kHasMaskRegisters ? select(mask, a, zero()) : keep(std::bit_cast<Code>(mask), a);
   }
   static FASTPOOL_INLINE Value add_where(Mask mask, Value a, Value b) {
-    if constexpr (kHasMaskRegisters) return std::bit_cast<Value>(mask ? native(a) + native(b) : native(a));
-    return a + keep(mask, b);
+    return kHasMaskRegisters ? select(mask, a + b, a) : a + keep(mask, b);
   }
 
   // The same for a mask that was stored, whose lanes are all ones or all zeros.

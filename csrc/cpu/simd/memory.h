@@ -31,6 +31,10 @@ FASTPOOL_INLINE Vectorized<S> load_as(const T* from) {
     return _mm256_cvtepu8_epi16(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
   } else if constexpr (std::is_same_v<T, uint8_t> && sizeof(S) == 4) {
     return _mm256_cvtepu8_epi32(_mm_loadu_si64(from));
+  } else if constexpr (std::is_same_v<T, uint8_t>) {
+    int32_t four;  // GCC 11.2's _mm_loadu_si32 fills the wrong lane
+    std::memcpy(&four, from, sizeof(four));
+    return _mm256_cvtepu8_epi64(_mm_cvtsi32_si128(four));
   } else if constexpr (std::is_same_v<T, int8_t>) {
     return _mm256_cvtepi8_epi32(_mm_loadu_si64(from));
   } else if constexpr (std::is_same_v<T, int16_t>) {
@@ -46,6 +50,8 @@ FASTPOOL_INLINE Vectorized<S> load_as(const T* from) {
     return _mm512_cvtepu8_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
   } else if constexpr (std::is_same_v<T, uint8_t> && sizeof(S) == 2) {
     return _mm512_cvtepu8_epi16(_mm256_loadu_si256(reinterpret_cast<const __m256i*>(from)));
+  } else if constexpr (std::is_same_v<T, uint8_t>) {
+    return _mm512_cvtepu8_epi64(_mm_loadu_si64(from));
   } else if constexpr (std::is_same_v<T, int8_t>) {
     return _mm512_cvtepi8_epi32(_mm_loadu_si128(reinterpret_cast<const __m128i*>(from)));
   } else if constexpr (std::is_same_v<T, int16_t>) {
@@ -188,6 +194,13 @@ struct Spill {
 // A pass may load this many elements before or after its source, and drops what it gets there.
 template <class State>
 constexpr int64_t kMargin = tuning::kLongestShift + int64_t{4} * kLanes<State>;
+
+// A load, in a loop that goes through the source in the order of memory.
+template <class Source>
+FASTPOOL_INLINE auto stream(const Source& source, int64_t at) {
+  source.template fetch_ahead<1>(at);
+  return source.load(at);
+}
 
 // States between passes.
 template <class S>

@@ -49,8 +49,9 @@ struct OrderedLanes : VectorLanes<int16_t> {
   static FASTPOOL_INLINE Mask beats(Value later, Value best) {
     constexpr int kNans = negative_nans(std::is_same_v<T, c10::Half>);
     const Mask is_negative_zero = same(best, code(-1 - kNans));
-    const Value zeros_tied = kHasMaskRegisters ? select(is_negative_zero, code(-kNans), best)
-                                               : subtract_codes(best, std::bit_cast<Value>(is_negative_zero));
+    const Value zeros_tied = kHasMaskRegisters
+                                 ? select(is_negative_zero, code(-kNans), best)
+                                 : subtract_codes(best, std::bit_cast<Value>(is_negative_zero));
     return precedes(minimum(zeros_tied, code(kHalfMagnitude - 2 * kNans)), later);
   }
 };

@@ -147,7 +147,8 @@ class Pipeline {
       } else if (pass.method == Method::kAlong) {
         along<kTo>(source, sink, table, lines);
       } else if (pass.method == Method::kTurn) {
-        turn(pass.slides, source, sink, table, lines, buffers_);
+        // Gradients that would need turning are scattered instead.
+        if constexpr (!kRoutes<State>) turn(pass.slides, source, sink, table, lines, buffers_);
       } else if constexpr (kTo == Direction::kForward) {
         reduce(source, sink, table, lines);
       } else if constexpr (!kRoutes<State>) {
@@ -165,8 +166,9 @@ class Pipeline {
 template <Direction kTo, class Job>
 void run_job(const Problem& problem) {
   constexpr VectorShape kVectors = kVectorShape<typename Job::State>;
-  const Job job(problem);
   const Plan plan = make_plan(problem, kVectors, at::get_num_threads());
+  Job job(problem);
+  job.source.aim_ahead(plan.tile[kInner], problem.geometry.inner);
   share_out(volume(plan.tiles), plan.tiles_per_thread, [&](Shares& shares) {
     Pipeline<kTo, Job> pipeline(job, plan);
     TileCursor tile(problem, plan, kVectors, shares);

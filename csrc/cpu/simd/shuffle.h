@@ -102,6 +102,7 @@ FASTPOOL_INLINE Vectorized<T> zip(Vectorized<T> a, Vectorized<T> b) {
 template <class To, int kPart = 0, class T>
 FASTPOOL_INLINE Vectorized<T> narrow(Vectorized<T> a) {
   constexpr int kRatio = sizeof(T) / sizeof(To);
+  // AVX-512 moves anything wider than a byte between blocks in one step.
   if constexpr (kVectorBytes == 64 && sizeof(To) > 1) {
     return shuffle<To, Picks<To>::template narrow<kRatio, kPart>>(a, a);
   }

@@ -28,8 +28,16 @@ class TensorSource {
   template <int kVectors>
   FASTPOOL_INLINE void fetch_ahead(int64_t at) const {
     constexpr int kBytes = sizeof(*elements_);
-    prefetch<kVectors * kLanes<State> * kBytes>(reinterpret_cast<uintptr_t>(elements_) +
-                                                at * kBytes + tuning::kStreamAheadBytes);
+    prefetch<kVectors * kLanes<State> * kBytes>(ahead_ + at * kBytes);
+  }
+
+  // What lies ahead must be this tile's, which may hold only `channels` of each pixel's `inner`.
+  void aim_ahead(int64_t channels, int64_t inner) {
+    constexpr int64_t kBytes = sizeof(*elements_);
+    const int64_t bytes =
+        channels == inner ? tuning::kStreamAheadBytes
+                          : ceil_div(tuning::kStreamAheadBytes, channels * kBytes) * inner * kBytes;
+    ahead_ = reinterpret_cast<uintptr_t>(elements_) + bytes;
   }
 
   FASTPOOL_INLINE State load_within(int64_t at, int64_t count) const {
@@ -57,6 +65,7 @@ class TensorSource {
   const typename Codec::Element* elements_;
   const uint8_t* offsets_;
   int64_t size_;
+  uintptr_t ahead_ = 0;
 };
 
 template <class Codec>

@@ -49,8 +49,8 @@ FASTPOOL_INLINE auto load_blocks(const std::byte* from, int64_t pitch) {
   }
 }
 
-// A panel has a vector's worth of rows and a block's worth of columns. Its loads do the moves between
-// blocks, which leaves few shuffles and needs few registers.
+// A panel has a vector's worth of rows and a block's worth of columns. Its loads do the moves
+// between blocks, which leaves few shuffles and needs few registers.
 template <class Bits>
 void transpose_panels(const Transposition& matrix) {
   constexpr int kRows = kLanesOf<Bits>;
@@ -66,12 +66,12 @@ void transpose_panels(const Transposition& matrix) {
     const Bits* const source = from + row * from_pitch + column;
     Bits* const target = to + column * to_pitch + row;
     auto panel = several<kColumns>([&](int i) FASTPOOL_INLINE_LAMBDA {
-      return std::bit_cast<Vectorized<Bits>>(
-          load_blocks(reinterpret_cast<const std::byte*>(source + i * from_pitch),
-                      from_pitch * kBlockBytes));
+      return std::bit_cast<Vectorized<Bits>>(load_blocks(
+          reinterpret_cast<const std::byte*>(source + i * from_pitch), from_pitch * kBlockBytes));
     });
     transpose<Bits, kColumns>([&](int i) FASTPOOL_INLINE_LAMBDA -> auto& { return panel[i]; });
-    unrolled<kColumns>([&](int i) FASTPOOL_INLINE_LAMBDA { panel[i].store(target + i * to_pitch); });
+    unrolled<kColumns>([&](int i)
+                           FASTPOOL_INLINE_LAMBDA { panel[i].store(target + i * to_pitch); });
     if (ahead != 0) prefetch<kPanelBytes>(std::exchange(ahead, ahead + kPanelBytes));
   };
   for (int64_t top = 0; top < rows; top += tuning::kTransposedRun) {
