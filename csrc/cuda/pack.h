@@ -22,7 +22,7 @@ struct alignas(kAccessBytes<sizeof(T) * kCount>) Pack {
 template <class Data>
 struct [[gnu::may_alias]] alignas(alignof(Data)) Words {
   using Word = Signed<std::min(alignof(Data), sizeof(int32_t))>;
-  Word words[sizeof(Data) / sizeof(Word)];
+  Word words[sizeof(Data) / sizeof(Word)];  // NOLINT(bugprone-sizeof-expression): may be one
 };
 
 template <class Data>
