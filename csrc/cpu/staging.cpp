@@ -128,6 +128,10 @@ bool gains_from_planes_as_channels(const Problem& problem, int vector_bytes) {
 
   if (find_strip_window(problem, vector_bytes)) return row * element_bytes < few_bytes;
   const Method method = width_method(problem, vectors);
+  if (method == Method::kAcross && width.output == 1) {
+    // Its few channels fill no vector unless the pixels are enough to be joined.
+    return width.input < tuning::kFewestJoinedRows;
+  }
   if (method == Method::kAlong || method == Method::kAcross) {
     if (width.kernel > kMostStripTaps) return row < lanes * tuning::kFewestShiftedRowVectors;
     return has_winners ? row < lanes : row * vectors.lane_bytes <= few_bytes;
