@@ -2,7 +2,7 @@
 
 import math
 import random
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
@@ -104,8 +104,11 @@ def _arguments(rng, sizes, family):
         outputs = [rng.randint(1, n - k + 1) for n, k in zip(sizes, kernel, strict=True)]
         return {"kernel_size": kernel, "output_size": outputs}, 4 * math.prod(kernel + outputs)
     if family == "max_unpool":
-        kernel = [rng.randint(1, 3) for _ in sizes]
-        return {"kernel_size": kernel}, 20 * math.prod(sizes)
+        kernel = [rng.choice([1, 2, 2, 3, 4]) for _ in sizes]
+        spare = [rng.choice([0, 0, rng.randint(1 - k, k - 1)]) for k in kernel]
+        size = [n * k + extra for n, k, extra in zip(sizes, kernel, spare, strict=True)]
+        arguments = {"kernel_size": kernel, "output_size": size if any(spare) else None}
+        return arguments, 20 * math.prod(sizes)
     return _regular_arguments(rng, sizes, family)
 
 
@@ -144,6 +147,16 @@ def make_small_planes(seed):
     channels = rng.choice([1, 3])
     planes = max(min(rng.randint(30, 300), 1_000_000 // (work * channels)), 1)
     return _completed(rng, seed, family, (planes, channels, *sizes), arguments)
+
+
+def make_many_channels(seed):
+    """So many that the CPU kernels stream the pixels of a large window one at a time."""
+    rng = random.Random(seed)
+    family = rng.choice(["adaptive_avg_pool", "adaptive_max_pool"])
+    sizes = [rng.randint(1, 7), rng.randint(5, 40)][:: rng.choice([1, -1])]
+    arguments = {"output_size": tuple(rng.randint(1, 3) for _ in sizes)}
+    case = _completed(rng, seed, family, (1, rng.randint(500, 2700), *sizes), arguments)
+    return replace(case, layout="last")
 
 
 def _completed(rng, seed, family, shape, arguments):

@@ -147,13 +147,14 @@ class Checker:
         )
 
     def check_unpool(self):
-        size = np.multiply(self.case.shape[2:], self.arguments["kernel_size"])
+        usual_size = np.multiply(self.case.shape[2:], self.arguments["kernel_size"])
+        size = np.array(self.arguments["output_size"] or usual_size)
         indices = self.rng.integers(size.prod(), size=self.case.shape)
         # As from a max pool, each index is mostly in its own window, and often all are.
         places = np.indices(self.case.shape)[2:]
         steps = zip(places, self.arguments["kernel_size"], strict=True)
         usual = np.ravel_multi_index(
-            [o * k + self.rng.integers(k, size=o.shape) for o, k in steps], size
+            [o * k + self.rng.integers(k, size=o.shape) for o, k in steps], size, mode="clip"
         )
         strays = self.rng.random(self.case.shape) < self.rng.choice([0, 0, 0.01, 1])
         indices = np.where(strays, indices, usual)

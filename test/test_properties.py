@@ -6,7 +6,7 @@ import pytest
 import torch
 
 import fastpool.functional as F
-from cases import make_case, make_long_line, make_small_planes
+from cases import make_case, make_long_line, make_many_channels, make_small_planes
 from checking import check_case
 
 SHARES = 4
@@ -27,11 +27,23 @@ def test_random_calls_match_the_reference(backend, share, pytestconfig):
     check_cases(map(make_case, seeds), backend)
 
 
-@pytest.mark.parametrize(("make", "rarity"), [(make_long_line, 100), (make_small_planes, 10)])
+@pytest.mark.parametrize(
+    ("make", "rarity"), [(make_long_line, 100), (make_many_channels, 100), (make_small_planes, 10)]
+)
 def test_extreme_shapes_match_the_reference(backend, make, rarity, pytestconfig):
     first = pytestconfig.getoption("seed")
     count = math.ceil(pytestconfig.getoption("cases") / rarity)
     check_cases(map(make, range(first, first + count)), backend)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64, torch.bfloat16])
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+@pytest.mark.parametrize("kernel", [2, 3, (1, 4), 9])
+def test_unpooling_keeps_the_sign_of_zero(kernel, layout, dtype, backend):
+    image = torch.randn(2, 70, 18, 72, device=backend).contiguous(memory_format=layout)
+    pooled, indices = F.max_pool2d(image, kernel, return_indices=True)
+    got = F.max_unpool2d(torch.full_like(pooled, -0.0, dtype=dtype), indices, kernel)
+    assert got.signbit().sum() == indices.numel()
 
 
 @pytest.mark.parametrize("power", [3, 1.7, 0.3, -2.6, 7.9, 11])

@@ -1,4 +1,4 @@
-// Where in a plane each offset points, counted from the start of its window.
+// Lists of places in a plane, such as where each offset points from the start of its window.
 #pragma once
 
 #include <cstdint>
@@ -11,17 +11,23 @@ namespace fastpool::cpu {
 // Unsigned, because the places of taps far out in the padding may wrap.
 using Place = uint64_t;
 
+// Makes a copy of the places for each of `copies`, moved on by `shift(copy)`.
+template <class Shift>
+void repeat(std::vector<Place>& places, Span<int64_t> copies, Shift shift) {
+  const int64_t count = std::ssize(places);
+  places.resize(count * copies.count);
+  for (int64_t i = copies.count - 1; i >= 0; --i) {
+    const Place distance = shift(copies.first + i);
+    for (int64_t j = 0; j < count; ++j) places[i * count + j] = places[j] + distance;
+  }
+}
+
 inline std::vector<Place> offset_distances(const Geometry<int64_t>& geometry) {
-  const auto& [depth, height, width] = geometry.axes;
-  std::vector<Place> distances;
-  for (Place d = 0; d < static_cast<Place>(depth.kernel); ++d) {
-    for (Place h = 0; h < static_cast<Place>(height.kernel); ++h) {
-      for (Place w = 0; w < static_cast<Place>(width.kernel); ++w) {
-        distances.push_back((d * depth.dilation * height.input + h * height.dilation) *
-                                width.input +
-                            w * width.dilation);
-      }
-    }
+  std::vector<Place> distances{0};
+  Place pitch = 1;
+  for (int a = kWidth; a >= kDepth; pitch *= geometry.axes[a--].input) {
+    const Axis<int64_t>& axis = geometry.axes[a];
+    repeat(distances, {0, axis.kernel}, [&](Place tap) { return tap * axis.dilation * pitch; });
   }
   return distances;
 }

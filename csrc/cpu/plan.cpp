@@ -61,8 +61,10 @@ class Planner {
   bool forward() const { return to_ == Direction::kForward; }
 
   void choose_passes() {
-    // Codes fix the order. Otherwise the width, which is the dearest, meets the fewest rows.
-    const bool width_first = vectors_.has_code == forward();
+    // Codes fix the order. Otherwise the width, which is the dearest, meets the fewest rows, unless
+    // its pixels are long enough to make one stream.
+    const bool width_first = vectors_.has_code == forward() ||
+                             (geometry_.inner >= tuning::kShortestRun && may_stream(kWidth));
     for (int i = 0; i < kAxes; ++i) {
       const int a = width_first ? kWidth - i : i;
       const Shape& axis = geometry_.axes[a];
@@ -70,6 +72,14 @@ class Planner {
       if (axis.is_identity() && !adds_code && a != kWidth) continue;
       plan_.passes[plan_.pass_count++] = pass_for(a);
     }
+    plan_.passes[0].streams = may_stream(plan_.passes[0].axis);
+  }
+
+  bool may_stream(int a) const {
+    const Shape& axis = geometry_.axes[a];
+    const double window = static_cast<double>(std::min(axis.kernel, axis.input));
+    return forward() && !vectors_.has_code && window >= tuning::kFewestStreamedRows &&
+           (!axis.is_regular() || axis.stride >= (1 - tuning::kMostStreamedOverlap) * window);
   }
 
   bool has_few_channels() const { return 2 * geometry_.inner <= vectors_.lanes; }
@@ -225,8 +235,10 @@ class Planner {
       count_tiles();  // every tile must keep a whole block of channels
       return;
     }
+    const int64_t most_bytes =
+        plan_.passes[0].streams ? tuning::kMostStreamedScratchBytes : tuning::kMostScratchBytes;
     shrink(kInner, 1, tuning::kChannelGroup, [&](Cost cost) {
-      return cost.scratch_bytes <= tuning::kMostScratchBytes &&
+      return cost.scratch_bytes <= most_bytes &&
              (cost.elements <= tuning::kTileElements || is_balanced(count_tiles(), threads));
     });
     count_tiles();

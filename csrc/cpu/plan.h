@@ -21,8 +21,9 @@ enum class Method : uint8_t {
 struct Pass {
   int axis = kWidth;
   Method method = Method::kAcross;
-  bool slides = false;  // overlapping windows share their partial results
-  bool fans = false;    // see Run
+  bool slides = false;   // overlapping windows share their partial results
+  bool fans = false;     // see Run
+  bool streams = false;  // see simd/stream.h
 };
 
 // The vectors that a job computes with.

@@ -4,20 +4,6 @@
 #include "cpu/tuning.h"
 
 namespace fastpool::cpu {
-namespace {
-
-// Makes a copy of the starts for each window, moved on by `shift(window)`.
-template <class Shift>
-void repeat(std::vector<Place>& starts, Span<int64_t> windows, Shift shift) {
-  const int64_t count = std::ssize(starts);
-  starts.resize(count * windows.count);
-  for (int64_t i = windows.count - 1; i >= 0; --i) {
-    const Place distance = shift(windows.first + i);
-    for (int64_t j = 0; j < count; ++j) starts[i * count + j] = starts[j] + distance;
-  }
-}
-
-}  // namespace
 
 ScatterBands::ScatterBands(const Geometry<int64_t>& geometry) : channels(geometry.inner) {
   for (int a = kHeight; a >= kDepth; --a) {

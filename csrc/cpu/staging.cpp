@@ -121,6 +121,7 @@ bool gains_from_planes_as_channels(const Problem& problem, int vector_bytes) {
   const int64_t most_bytes = gains_much ? tuning::kMostStagedBytes : tuning::kMostScratchBytes;
   if (plane_bytes_of(problem) > most_bytes / group) return false;
   if (has_winners && problem.direction == Direction::kBackward) {
+    if (geometry.inner == 1 && row > tuning::kMostStagedRouteVectors * lanes) return false;
     Problem staged = problem;
     staged.geometry.inner *= group;
     if (!routes_in_passes(staged, vector_bytes)) return false;

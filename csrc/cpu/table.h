@@ -24,6 +24,17 @@ struct Run {
   bool fans = false;
 };
 
+// The rows that one result reads.
+struct Rows {
+  int64_t at = 0;
+  int64_t count = 0;
+  int64_t step = 0;
+  int64_t code = 0;
+  int64_t code_step = 0;
+  int64_t code_range = 1;
+  bool stream = false;
+};
+
 // The taps of every result, or at stride 2 backward of every other one, ignoring the row's ends.
 struct Phase {
   int taps = 0;
@@ -54,6 +65,7 @@ struct Table {
   int64_t most_taps = 0;
   c10::SmallVector<Run, 4> runs;  // all of length 1 for a pass that slides
   bool has_short_runs = false;
+  bool streams = false;
   Shifts shifts;
   // This axis's factor in the divisor of each of the tile's windows, in the type of a lane.
   c10::SmallVector<std::byte, 128> counts;

@@ -21,10 +21,24 @@ constexpr int64_t kSharesOfRest = 3;
 constexpr int64_t kRowsPerSharedRow = 4;
 // Hardware prefetchers need runs of this many elements to get ahead.
 constexpr int64_t kShortestRun = 512;
-// They also stop at each page, so a pass asks for the tensor this far ahead itself.
+// They also stop at each page, so a pass asks for its tensors this far ahead itself.
 constexpr int64_t kStreamAheadBytes = 4096;
+// A stream that has L1 to itself can go further.
+constexpr int64_t kLoneStreamAheadBytes = 8192;
+// Fewer rows than this are read side by side as quickly as one after another.
+constexpr int64_t kFewestStreamedRows = 5;
+// Streams gain nothing if a greater share of each window is in cache from the last one.
+constexpr double kMostStreamedOverlap = 0.3;
+// Streams need whole pixels, and touch each partial result only twice, so those may fill L2.
+constexpr int64_t kMostStreamedScratchBytes = int64_t{512} << 10;
 // Channels are never split finer than this, which is whole cache lines in every type.
 constexpr int64_t kChannelGroup = 64;
+// The indices that are matched to their cells at one time, with their tables, should stay in L1.
+constexpr int64_t kCellChunk = 1024;
+// With fewer indices in a vector, matching them is slower than following each.
+constexpr int kFewestIndexLanes = 4;
+// A gather asks for one element in this many, which reaches most cache lines of small cells.
+constexpr int kGathersPerFetch = 4;
 // Unpooling has nothing else to share out at batch 1, so it goes down to one cache line of floats.
 constexpr int64_t kUnpoolChannels = 16;
 // Every band reads all the indices of its plane, so more would gain nothing.
@@ -60,7 +74,7 @@ constexpr int64_t kFewestTurnedRows = 2;
 // cascade sum and the rows in flight within what prefetchers follow.
 constexpr int64_t kBranches = 16;
 // The columns of one such tree, so that its levels stay in cache.
-constexpr int64_t kTreeColumns = 1024;
+constexpr int64_t kTreeColumns = 2048;
 // Joining narrow rows ends with a merge for each part, which this many rows pay for.
 constexpr int64_t kFewestJoinedRows = 128;
 // Independent vectors that hide the latency of one step and share a loop's overhead. Wide vectors
@@ -104,6 +118,9 @@ constexpr int64_t kMostStagedBytes = int64_t{1} << 20;
 constexpr double kEmptyVectorShare = 0.5;
 // Rows shorter than this many vectors are mostly edge for a window too long for a strip.
 constexpr int64_t kFewestShiftedRowVectors = 2;
+// Gradients are routed as channels only in rows of fewer vectors than this: in longer ones, a
+// scatter costs less than the transpositions.
+constexpr int64_t kMostStagedRouteVectors = 2;
 // Turning beats staging once each row that is turned stands for this many vectors of the source,
 // unless it carries codes.
 constexpr int64_t kMostStagedRowVectors = 8;

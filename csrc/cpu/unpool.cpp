@@ -116,9 +116,9 @@ const int64_t* unpool_as(const Unpooling& problem) {
 
 }  // namespace
 
-const int64_t* unpool(const Unpooling& problem, Device& /*device*/) {
+const int64_t* unpool_anywhere(const Unpooling& problem) {
   const int64_t* refused = nullptr;
-  for_signed_size(problem.element_bytes, [&]<class Bits>() {
+  for_signed_size(size_of(problem.dtype), [&]<class Bits>() {
     refused = problem.inner == 1 ? unpool_as<Bits, true>(problem) : unpool_as<Bits, false>(problem);
   });
   return refused;

@@ -1,10 +1,10 @@
-// Unpooling follows one index for each element, so every instruction set shares it.
+// Unpooling for any indices. It follows them one at a time, so every instruction set shares it.
 #pragma once
 
 #include "window/problem.h"
 
 namespace fastpool::cpu {
 
-const int64_t* unpool(const Unpooling& problem, Device& device);
+const int64_t* unpool_anywhere(const Unpooling& problem);
 
 }  // namespace fastpool::cpu

@@ -158,7 +158,7 @@ const int64_t* unpool_with(const Unpooling& problem, Device& device) {
 const int64_t* unpool_within(const Unpooling& problem, Device& device, int64_t narrow_limit) {
   const int64_t most = problem.outer * std::max(problem.pooled, problem.unpooled) * problem.inner;
   const int64_t* refused = nullptr;
-  for_signed_size(problem.element_bytes, [&]<class Bits>() {
+  for_signed_size(size_of(problem.dtype), [&]<class Bits>() {
     refused = most <= narrow_limit ? unpool_with<int32_t, Bits>(problem, device)
                                    : unpool_with<int64_t, Bits>(problem, device);
   });

@@ -46,6 +46,11 @@ at::Tensor Launch::empty_result(at::ScalarType type) const {
   return (has_work() ? computing_ : wanted_).empty(result_sizes_, source_.options().dtype(type));
 }
 
+Dtype Launch::dtype() const {
+  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the constructor checked it
+  return *dtype_of(source_.scalar_type());
+}
+
 bool Launch::has_work() const {
   return !source_.is_meta() &&
          std::none_of(result_sizes_.begin(), result_sizes_.end(),

@@ -27,6 +27,7 @@ class Launch {
   const Layout& layout() const { return computing_; }
 
   at::Tensor empty_result(at::ScalarType type) const;
+  Dtype dtype() const;
   bool has_work() const;
   Backend& backend();
   // The address of the tensor's elements as kernels want them, valid while this object lives.

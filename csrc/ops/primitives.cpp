@@ -69,8 +69,7 @@ class Pooling : public Launch {
             simplest_geometry(layout().outer(result), layout().inner(result), shapes, format),
         .direction = to_,
         .reduction = reduction,
-        // NOLINTNEXTLINE(bugprone-unchecked-optional-access): the constructor checked it
-        .dtype = *dtype_of(source_.scalar_type()),
+        .dtype = dtype(),
         .result = result.data_ptr(),
         .winner_format = format,
     };
@@ -222,7 +221,7 @@ Tensor unpool(const Tensor& self, const Tensor& indices, Sizes size, ChannelsLas
       .pooled = indices.numel() / (outer * inner),
       .unpooled = unpooled.numel() / (outer * inner),
       .direction = kTo,
-      .element_bytes = static_cast<size_t>(self.element_size()),
+      .dtype = call.dtype(),
       .source = call.elements(self),
       .result = result.data_ptr(),
       .indices = static_cast<const int64_t*>(call.elements(indices)),

@@ -65,7 +65,7 @@ struct Unpooling {
   int64_t pooled = 1;
   int64_t unpooled = 1;
   Direction direction = Direction::kForward;
-  size_t element_bytes = 0;
+  Dtype dtype = Dtype::kFloat32;
   const void* source = nullptr;
   void* result = nullptr;
   const int64_t* indices = nullptr;

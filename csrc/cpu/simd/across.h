@@ -4,19 +4,10 @@
 #include <ATen/Parallel.h>
 
 #include "cpu/simd/memory.h"
+#include "cpu/simd/stream.h"
 #include "cpu/table.h"
 
 namespace fastpool::cpu::CPU_CAPABILITY {
-
-// The rows that one result reads.
-struct Rows {
-  int64_t at = 0;
-  int64_t count = 0;
-  int64_t step = 0;
-  int64_t code = 0;
-  int64_t code_step = 0;
-  int64_t code_range = 1;
-};
 
 // Gradients that go on to another pass are matched to a range of codes, the last ones to one code.
 template <class Sink>
@@ -139,10 +130,19 @@ template <int kTaps, bool kFans = false, class Source, class Sink>
   });
 }
 
-template <class Source, class Sink>
-void fold_few_rows(const Source& source, const Sink& sink, const Rows& rows, int64_t result_at,
+template <class Source, class Sink, class State = typename Sink::State>
+void fold_few_rows(const Source& source, const Sink& sink, Rows rows, int64_t result_at,
                    int64_t width) {
-  fold_rows<kAnyTaps>(source, sink, rows, {.at = result_at, .width = width});
+  int64_t done = 0;
+  if constexpr (kMayStream<Source, Sink>) {
+    if (rows.stream && width >= tuning::kShortestRun) {
+      done = stream_rows(source, sink, rows, result_at, width);
+      if (done == width) return;
+      done = std::min(done, width - kLanes<State>);
+    }
+  }
+  rows.at += done;
+  fold_rows<kAnyTaps>(source, sink, rows, {.at = result_at + done, .width = width - done});
 }
 
 // Folds many rows as a tree, whose shape depends on their number alone. `levels` has room for
@@ -247,7 +247,7 @@ void fold_run(const Source& source, const Sink& sink, const Rows& rows, const Re
   if (rows.count == 2) return fold_rows<2>(source, sink, rows, results);
   if (rows.count == 3) return fold_rows<3>(source, sink, rows, results);
   if (rows.count == 0) return fold_rows<0>(source, sink, rows, results);
-  if (kRoutes<State> || rows.count <= tuning::kBranches) {
+  if (kRoutes<State> || (rows.count <= tuning::kBranches && !rows.stream)) {
     return fold_rows<kAnyTaps>(source, sink, rows, results);
   }
   if constexpr (!kRoutes<State>) {
@@ -310,7 +310,8 @@ template <class Source, class Sink>
           .step = table.step * lines.source.step,
           .code = run.code,
           .code_step = run.code_step,
-          .code_range = table.code_range};
+          .code_range = table.code_range,
+          .stream = table.streams && lines.width >= tuning::kShortestRun};
       // At stride 1, the rows of a whole run are one long row.
       const bool joins = rows_touch && run.advance == 1 && run.code_advance == 0 && !run.fans;
       const bool repeats = !State::kHasCode && run.advance == 0 && !run.fans &&

@@ -5,8 +5,11 @@
 
 namespace fastpool::cpu::CPU_CAPABILITY {
 
-// Returns whether strips could run it.
+void pool(const Problem& problem, Device& device);
+
+// These return whether they could run it.
 bool pool_in_strips(const Problem& problem);
+bool unpool_in_cells(const Unpooling& problem, Device& device);
 
 void max_forward(const Problem& problem);
 void argmax_forward(const Problem& problem);

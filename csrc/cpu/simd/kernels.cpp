@@ -7,9 +7,24 @@
 #include "cpu/simd/vector.h"
 #include "cpu/staging.h"
 #include "cpu/unpool.h"
+#include "window/element.h"
 
 namespace fastpool::cpu::CPU_CAPABILITY {
 namespace {
+
+// Such as an adaptive pool to the size that its input has.
+bool is_copy(const Problem& problem) {
+  const Divisor& divisor = problem.divisor;
+  return problem.reduction != Reduction::kLp && problem.winner_format == Winners::kNone &&
+         divisor.is_constant && divisor.constant == 1 &&
+         !problem.geometry.any_axis([](const auto& axis) { return !axis.is_identity(); });
+}
+
+void copy(const Problem& problem) {
+  View source(problem.source, static_cast<int64_t>(size_of(problem.dtype)));
+  source.add({problem.geometry.source_count(problem.direction), 1});
+  source.copy_all(problem.result, transpose_matrix);
+}
 
 void pool_as_it_lies(const Problem& problem) {
   if (pool_in_strips(problem)) return;
@@ -22,7 +37,14 @@ void pool_as_it_lies(const Problem& problem) {
   finds_winners_in_passes(problem) ? argmax_forward(problem) : scalar_argmax(problem);
 }
 
+const int64_t* unpool(const Unpooling& problem, Device& device) {
+  return unpool_in_cells(problem, device) ? nullptr : unpool_anywhere(problem);
+}
+
+}  // namespace
+
 void pool(const Problem& problem, Device& /*device*/) {
+  if (is_copy(problem)) return copy(problem);
   if (gains_from_gathered_taps(problem)) return pool_gathered_taps(problem, pool_as_it_lies);
   if (gains_from_planes_as_channels(problem, sizeof(Vectorized<float>))) {
     return pool_planes_as_channels(problem, transpose_matrix, pool_as_it_lies);
@@ -32,8 +54,6 @@ void pool(const Problem& problem, Device& /*device*/) {
   }
   pool_as_it_lies(problem);
 }
-
-}  // namespace
 
 const Kernels kKernels{
     .pool = pool, .gather = gather, .unpool = unpool, .transpose = transpose_matrix};

@@ -21,9 +21,9 @@ class Scatter {
       : problem_(problem),
         geometry_(problem.geometry),
         bands_(bands),
-        // Halves are summed in float, unless no element can get two gradients.
-        in_place_(!kIsHalf<T> ||
-                  !geometry_.any_axis([](const auto& axis) { return axis.overlaps(); })),
+        adds_(geometry_.any_axis([](const auto& axis) { return axis.overlaps(); })),
+        // Halves are summed in float.
+        in_place_(!kIsHalf<T> || !adds_),
         sparse_(geometry_.output_plane() * tuning::kSparseWinners <= geometry_.input_plane()) {
     if (kOffsets) distances_ = offset_distances(geometry_);
     const int64_t elements = bands.planes * bands.rows * bands.row_pixels * bands.channels;
@@ -48,10 +48,10 @@ class Scatter {
       inner == 1 ? for_each_winner<true>(planes, channels, add)
                  : for_each_winner<false>(planes, channels, add);
     };
-    if constexpr (!kIsHalf<T>) {
-      visit([=](T gradient, Place at, Place /*sum*/) { result[at] += gradient; });
-    } else if (in_place_) {
+    if (!adds_) {
       visit([=](T gradient, Place at, Place /*sum*/) { result[at] = gradient; });
+    } else if constexpr (!kIsHalf<T>) {
+      visit([=](T gradient, Place at, Place /*sum*/) { result[at] += gradient; });
     } else if (float* const sums = sums_.data(); sparse_) {
       visit([=](T gradient, Place at, Place sum) { result[at] = sums[sum] += gradient; });
       visit([=](T /*gradient*/, Place /*at*/, Place sum) { sums[sum] = 0; });
@@ -121,6 +121,7 @@ class Scatter {
   const Problem& problem_;
   const Geometry<int64_t>& geometry_;
   const ScatterBands& bands_;
+  bool adds_;  // whether an element may get two gradients
   bool in_place_;
   bool sparse_;  // so few winners that visiting them twice beats converting every sum
   std::vector<Place> distances_;

@@ -31,12 +31,11 @@ class TensorSource {
     prefetch<kVectors * kLanes<State> * kBytes>(ahead_ + at * kBytes);
   }
 
-  // What lies ahead must be this tile's, which may hold only `channels` of each pixel's `inner`.
-  void aim_ahead(int64_t channels, int64_t inner) {
+  // What lies ahead must be this tile's, which may hold only `run` of every `pitch` elements.
+  void aim_ahead(int64_t run, int64_t pitch, int64_t distance = tuning::kStreamAheadBytes) {
     constexpr int64_t kBytes = sizeof(*elements_);
     const int64_t bytes =
-        channels == inner ? tuning::kStreamAheadBytes
-                          : ceil_div(tuning::kStreamAheadBytes, channels * kBytes) * inner * kBytes;
+        run == pitch ? distance : ceil_div(distance, run * kBytes) * pitch * kBytes;
     ahead_ = reinterpret_cast<uintptr_t>(elements_) + bytes;
   }
 
@@ -82,6 +81,7 @@ class TensorSink : public Spill<kLanes<typename Codec::State>> {
 
   FASTPOOL_INLINE void store(int64_t at, const State& state, int64_t count) const {
     const bool all = this->stores_all(at, count);
+    prefetch<1>(reinterpret_cast<uintptr_t>(elements_ + at) + tuning::kStreamAheadBytes);
     store_as(elements_ + at, codec_.encode(state.value), all, count);
     if constexpr (kFindsWinners<State>) {
       constexpr bool kHoldsIndices = sizeof(typename State::Lanes::Bits) >= sizeof(int32_t);
