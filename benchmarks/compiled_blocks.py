@@ -58,6 +58,7 @@ BLOCKS: dict[str, tuple[Callable[[], nn.Module], tuple[int, int]]] = {
         (288, 35),
     ),
     "squeeze-excite": (lambda: after_convolution(24, 96, 1, 1, Gate(96)), (24, 56)),
+    "bare head": (lambda: nn.Sequential(nn.AdaptiveAvgPool2d(1), nn.Conv2d(256, 8, 1)), (256, 56)),
     "PoolFormer mixer": (lambda: Mixer(64), (64, 56)),
 }
 

@@ -1,5 +1,7 @@
 """`torch.compile`, and compiled autograd."""
 
+import functools
+
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
@@ -106,6 +108,25 @@ def test_inductor_trains_through_windows_that_tile_the_input(layout, device):
     compiled = torch.compile(pools, fullgraph=True)
     assert_close(step(compiled), step(pools), equal_nan=True, check_stride=True)
     assert not uses_fastpool(lambda: step(compiled))
+
+
+@pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
+@pytest.mark.parametrize("shape", [(1, 1, 128, 128), (2, 19, 41, 7)])
+def test_inductor_takes_global_averages_whatever_the_threads(shape, layout, request):
+    def pools(x):
+        return F.adaptive_avg_pool2d(x, 1), F.adaptive_avg_pool2d(x.isfinite().to(x), 1) == 1
+
+    request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))
+    x = torch.rand(shape).contiguous(memory_format=layout)
+    results = []
+    for threads in (1, 5):
+        torch.set_num_threads(threads)
+        torch.compiler.reset()
+        compiled = torch.compile(pools, fullgraph=True)
+        results.append(compiled(x))
+    assert_close(*results, rtol=0, atol=0)
+    assert_close(results[0], pools(x), rtol=4e-7, atol=0, check_stride=True)
+    assert not uses_fastpool(lambda: compiled(x))
 
 
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])

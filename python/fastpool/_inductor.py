@@ -1,7 +1,7 @@
-"""Gives Inductor the poolings that it would fuse with their neighbours, as pointwise ops.
+"""Gives Inductor the poolings that it would fuse with their neighbours, as its own ops.
 
-Each result is a fixed chain of a few taps, so it keeps the contract and repeats bit for bit. The
-rest stay calls of our kernels. Other backends, and exported programs, never see these.
+Each result is a fixed chain of taps or of short sums, so it keeps the contract and repeats bit for
+bit. The rest stay calls of our kernels. Other backends, and exported programs, never see these.
 """
 
 import functools
@@ -24,6 +24,8 @@ _REGULAR, _ADAPTIVE = 0, 1
 _MOST_TAPS = 9
 # On the CPU, our kernels and a separate pass for their neighbours beat its fused loops.
 _FUSES_WINDOWS_ON = {"cuda"}
+# On the CPU it never splits a sum this short among threads. On a GPU it may autotune the order.
+_LONGEST_SERIAL_SUM = 128
 
 
 class _Axis(NamedTuple):
@@ -70,6 +72,11 @@ def _are_whole(axes: list[_Axis]) -> bool:
     return bool(axes) and all(
         axis.kind == _ADAPTIVE and statically_known_true(axis.output == 1) for axis in axes
     )
+
+
+def _are_short_and_whole(tensor: Tensor, axes: list[_Axis]) -> bool:
+    short = all(statically_known_true(axis.input <= _LONGEST_SERIAL_SUM) for axis in axes)
+    return tensor.device.type == "cpu" and _are_whole(axes) and short
 
 
 def _taps(input: Tensor, axes: list[_Axis], padding: float) -> Iterator[Tensor]:
@@ -160,9 +167,13 @@ def _counts(axis: _Axis, counts_padding: bool, like: Tensor) -> Tensor:
 def _sum(input: Tensor, encoded: list[int], *options: Any) -> Any:
     counts_padding, divisor, channels_last = options
     axes = _image_axes(input, encoded)
-    if not _are_small(input, axes):
+    if _are_short_and_whole(input, axes):
+        total = _widened(input).sum(3, keepdim=True).sum(2, keepdim=True)
+        divisor = divisor or math.prod(axis.input for axis in axes)
+    elif _are_small(input, axes):
+        total = functools.reduce(torch.add, _taps(_widened(input), axes, 0))
+    else:
         return NotImplemented
-    total = functools.reduce(torch.add, _taps(_widened(input), axes, 0))
     if divisor is None:
         rows, columns = (_counts(axis, counts_padding, input) for axis in axes)
         divisor = (rows[:, None] * columns).to(total.dtype)
