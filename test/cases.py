@@ -159,6 +159,21 @@ def make_many_channels(seed):
     return replace(case, layout="last")
 
 
+def make_uneven_work(seed):
+    """Few images and much work, so that how it is shared out depends on the threads."""
+    rng = random.Random(seed)
+    families = ["avg_pool", "lp_pool", "adaptive_avg_pool", "max_pool", "fractional_max_pool"]
+    family = rng.choices(families, [4, 1, 4, 1, 1])[0]
+    rank = rng.choice([2, 2, 3] if "fractional" in family else [1, 2, 2, 3])
+    while True:
+        sizes = [rng.choice([1, 2, 3, 20, 45, 130, 300, 1000, 70_000]) for _ in range(rank)]
+        shape = (rng.choice([1, 3]), rng.choice([1, 3, 19, 64, 65, 80, 128, 136, 530]), *sizes)
+        if 100_000 <= math.prod(shape) <= 1_500_000:
+            arguments, work = _arguments(rng, sizes, family)
+            if work * shape[0] * shape[1] <= 30_000_000:
+                return _completed(rng, seed, family, shape, arguments)
+
+
 def _completed(rng, seed, family, shape, arguments):
     dtype = rng.choice(FLOATS)
     if family.endswith(("max_pool", "min_pool")) and "fractional" not in family:

@@ -10,7 +10,7 @@ import torch
 
 import fastpool.functional as F
 from backends import SHIPPED
-from cases import lay_out
+from cases import lay_out, make_uneven_work
 from examples import EXAMPLES, with_gradient
 
 # Large enough for many tiles, and covering each algorithm that sums.
@@ -25,6 +25,9 @@ CALLS = [
     ((1, 2, 300_000), lambda x: F.avg_pool1d(x, 50, 3)),
     ((1, 1, 900, 1000), lambda x: F.adaptive_avg_pool2d(x, 1)),
     ((1, 300, 50, 60), lambda x: F.adaptive_avg_pool2d(x, 1)),
+    ((1, 96, 56, 56), lambda x: F.adaptive_avg_pool2d(x, 1)),
+    ((1, 70, 140, 130), lambda x: F.adaptive_avg_pool2d(x, (3, 1))),
+    ((3, 65, 2, 2), lambda x: F.adaptive_avg_pool2d(x, (20, 300))),
     ((1, 3, 500, 400), lambda x: F.adaptive_avg_pool2d(x, (7, 130))),
     ((1, 160, 40, 50), lambda x: F.max_pool2d(x, 3, 1, 1)),
     ((1, 160, 40, 50), lambda x: F.max_pool2d(x, 11, 1, 5)),
@@ -58,6 +61,25 @@ def test_threads_and_alignment_change_no_bit(shape, pool, layout, backend):
         output = pool(placed)
         results.add(tuple(bits([output, *torch.autograd.grad(output, placed, gradient)])))
     assert len(results) == 1
+
+
+@pytest.mark.usefixtures("_threads_restored")
+@pytest.mark.parametrize("backend", SHIPPED, indirect=True)
+def test_threads_change_no_bit_of_random_calls(backend, pytestconfig):
+    first = pytestconfig.getoption("seed")
+    for seed in range(first, first + pytestconfig.getoption("cases") // 20):
+        case = make_uneven_work(seed)
+        # In float32, since rounding to half precision would hide most changes of order.
+        values = torch.rand(case.shape, device=backend)
+        input = lay_out(values, case.layout, np.random.default_rng(seed)).requires_grad_()
+        results = set()
+        for threads in (1, 2, 7):
+            torch.set_num_threads(threads)
+            torch.manual_seed(seed)
+            output = getattr(F, case.name)(input, **case.arguments)
+            gradient = torch.rand_like(output)
+            results.add(tuple(bits([output, *torch.autograd.grad(output, input, gradient)])))
+        assert len(results) == 1, case
 
 
 def test_many_python_threads(device):

@@ -72,7 +72,12 @@ class Planner {
       if (axis.is_identity() && !adds_code && a != kWidth) continue;
       plan_.passes[plan_.pass_count++] = pass_for(a);
     }
-    plan_.passes[0].streams = may_stream(plan_.passes[0].axis);
+    Pass& first = plan_.passes[0];
+    first.streams = may_stream(first.axis);
+    const bool streams_many_pixels = first.streams && first.axis == kWidth &&
+                                     geometry_.axes[kWidth].kernel >= tuning::kFewestJoinedRows;
+    const int64_t most = streams_many_pixels ? tuning::kMostJoinedChannels : tuning::kChannelGroup;
+    for (Pass& pass : plan_.passes) pass.joins = geometry_.inner <= most;
   }
 
   bool may_stream(int a) const {
@@ -231,8 +236,8 @@ class Planner {
     shrink(dim_of(kWidth), std::max(fewest_results(kWidth), ceil_div(tuning::kShortestRun, run)),
            geometry_.inner == 1 && run < vectors_.lanes ? vectors_.lanes : 1, small);
 
-    if (plan_.is_direct) {
-      count_tiles();  // every tile must keep a whole block of channels
+    if (plan_.is_direct || plan_.passes[0].joins) {
+      count_tiles();  // every tile must keep its channels
       return;
     }
     const int64_t most_bytes =

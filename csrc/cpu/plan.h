@@ -24,6 +24,9 @@ struct Pass {
   bool slides = false;   // overlapping windows share their partial results
   bool fans = false;     // see Run
   bool streams = false;  // see simd/stream.h
+  // Narrow rows may be folded several at a time. That reorders a sum, so such a plan never shares
+  // channels out, which would make a row's width depend on the threads.
+  bool joins = false;
 };
 
 // The vectors that a job computes with.

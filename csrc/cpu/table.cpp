@@ -179,6 +179,7 @@ void fill_table(Table& table, const Axis<int64_t>& axis, Direction to, const Pas
   table.step = axis.step(to);
   table.code_range = axis.weight;
   table.streams = pass.streams;
+  table.joins = pass.joins;
   table.most_taps = std::min(axis.kernel, table.sources.count);
   if (to == Direction::kForward) {
     table.code_step = axis.weight * (axis.codes_are_indices ? axis.dilation : 1);

@@ -32,7 +32,10 @@ struct Rows {
   int64_t code = 0;
   int64_t code_step = 0;
   int64_t code_range = 1;
-  bool stream = false;
+  bool streams = false;
+  bool joins = false;
+
+  bool stream_at(int64_t width) const { return streams && width >= tuning::kShortestRun; }
 };
 
 // The taps of every result, or at stride 2 backward of every other one, ignoring the row's ends.
@@ -66,6 +69,7 @@ struct Table {
   c10::SmallVector<Run, 4> runs;  // all of length 1 for a pass that slides
   bool has_short_runs = false;
   bool streams = false;
+  bool joins = false;
   Shifts shifts;
   // This axis's factor in the divisor of each of the tile's windows, in the type of a lane.
   c10::SmallVector<std::byte, 128> counts;

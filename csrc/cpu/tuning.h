@@ -77,6 +77,8 @@ constexpr int64_t kBranches = 16;
 constexpr int64_t kTreeColumns = 2048;
 // Joining narrow rows ends with a merge for each part, which this many rows pay for.
 constexpr int64_t kFewestJoinedRows = 128;
+// Streams gain from joining wider rows too, but more channels than this must be free to share out.
+constexpr int64_t kMostJoinedChannels = 128;
 // Independent vectors that hide the latency of one step and share a loop's overhead. Wide vectors
 // take fewer, so that the usual 64 channels still fill a block.
 constexpr int kBlockVectors = 4;

@@ -135,7 +135,7 @@ void fold_few_rows(const Source& source, const Sink& sink, Rows rows, int64_t re
                    int64_t width) {
   int64_t done = 0;
   if constexpr (kMayStream<Source, Sink>) {
-    if (rows.stream && width >= tuning::kShortestRun) {
+    if (rows.stream_at(width)) {
       done = stream_rows(source, sink, rows, result_at, width);
       if (done == width) return;
       done = std::min(done, width - kLanes<State>);
@@ -189,7 +189,8 @@ int64_t room_for_levels(int64_t rows, int64_t width) {
   return room;
 }
 
-// Narrow rows that touch would leave lanes empty, so several at a time are folded as one wide row.
+// Narrow rows that touch would leave lanes empty or make short streams, so several at a time are
+// folded as one wide row.
 template <class Source, class Sink, class State = typename Sink::State>
 [[gnu::noinline]] void fold_narrow_rows(Source source, Sink sink, Rows rows, int64_t result_at,
                                         int64_t width, Buffer<State>& buffer) {
@@ -218,8 +219,9 @@ template <class Source, class Sink, class State = typename Sink::State>
 template <class Source, class Sink, class State = typename Sink::State>
 [[gnu::noinline]] void fold_many_rows(Source source, Sink sink, Rows rows, int64_t result_at,
                                       int64_t width, Buffer<State>& buffer) {
-  if (rows.step == width && width < kBlockVectors<State> * kLanes<State> &&
-      rows.count >= tuning::kFewestJoinedRows) {
+  const bool is_narrow = rows.streams ? width <= tuning::kMostJoinedChannels
+                                      : width < kBlockVectors<State> * kLanes<State>;
+  if (rows.joins && is_narrow && rows.step == width && rows.count >= tuning::kFewestJoinedRows) {
     return fold_narrow_rows(source, sink, rows, result_at, width, buffer);
   }
   const int64_t columns = std::min(width, tuning::kTreeColumns);
@@ -247,7 +249,7 @@ void fold_run(const Source& source, const Sink& sink, const Rows& rows, const Re
   if (rows.count == 2) return fold_rows<2>(source, sink, rows, results);
   if (rows.count == 3) return fold_rows<3>(source, sink, rows, results);
   if (rows.count == 0) return fold_rows<0>(source, sink, rows, results);
-  if (kRoutes<State> || (rows.count <= tuning::kBranches && !rows.stream)) {
+  if (kRoutes<State> || (rows.count <= tuning::kBranches && !rows.stream_at(results.width))) {
     return fold_rows<kAnyTaps>(source, sink, rows, results);
   }
   if constexpr (!kRoutes<State>) {
@@ -311,15 +313,16 @@ template <class Source, class Sink>
           .code = run.code,
           .code_step = run.code_step,
           .code_range = table.code_range,
-          .stream = table.streams && lines.width >= tuning::kShortestRun};
+          .streams = table.streams,
+          .joins = table.joins};
       // At stride 1, the rows of a whole run are one long row.
-      const bool joins = rows_touch && run.advance == 1 && run.code_advance == 0 && !run.fans;
+      const bool is_one_row = rows_touch && run.advance == 1 && run.code_advance == 0 && !run.fans;
       const bool repeats = !State::kHasCode && run.advance == 0 && !run.fans &&
                            run.length >= tuning::kFewestRepeats &&
                            run.length * lines.width >= tuning::kFewestRepeated;
       const Results results{.at = result_at,
-                            .width = joins ? run.length * lines.width : lines.width,
-                            .count = joins || repeats ? 1 : run.length,
+                            .width = is_one_row ? run.length * lines.width : lines.width,
+                            .count = is_one_row || repeats ? 1 : run.length,
                             .step = lines.result.step,
                             .advance = run.advance * lines.source.step,
                             .code_advance = run.code_advance,
