@@ -56,8 +56,10 @@ void transpose_panels(const Transposition& matrix) {
   constexpr int kRows = kLanesOf<Bits>;
   constexpr int kColumns = Picks<Bits>::kBlock;
   constexpr int kPanelBytes = kColumns * kVectorBytes;
-  const auto [rows, columns, from_pitch, to_pitch] =
-      std::array{matrix.rows, matrix.columns, matrix.from_pitch, matrix.to_pitch};
+  const int64_t rows = matrix.rows;
+  const int64_t columns = matrix.columns;
+  const int64_t from_pitch = matrix.from_pitch;
+  const int64_t to_pitch = matrix.to_pitch;
   const auto* const from = static_cast<const Bits*>(matrix.from);
   auto* const to = static_cast<Bits*>(matrix.to);
   auto ahead = reinterpret_cast<uintptr_t>(matrix.wanted_next);
