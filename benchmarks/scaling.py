@@ -42,7 +42,11 @@ ROWS = [
 
 
 def microseconds(row: Row) -> float:
-    return cpu_microseconds(ours(row, Inputs(*make_inputs(row, "cpu"))), 0.3)
+    step = ours(row, Inputs(*make_inputs(row, "cpu")))
+    # Measuring memory gives the heap's pages back, and several calls pass before it has settled.
+    for _ in range(10):
+        step()
+    return cpu_microseconds(step, 0.3)
 
 
 def peak_kibibytes(row: Row) -> int:
