@@ -27,3 +27,10 @@ def _fresh_state():
     torch.manual_seed(0)
     yield
     fastpool.disable()
+
+
+@pytest.fixture
+def _threads_restored():
+    usual = torch.get_num_threads()
+    yield
+    torch.set_num_threads(usual)

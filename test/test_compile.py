@@ -1,7 +1,5 @@
 """`torch.compile`, and compiled autograd."""
 
-import functools
-
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
@@ -110,13 +108,13 @@ def test_inductor_trains_through_windows_that_tile_the_input(layout, device):
     assert not uses_fastpool(lambda: step(compiled))
 
 
+@pytest.mark.usefixtures("_threads_restored")
 @pytest.mark.parametrize("layout", [torch.contiguous_format, torch.channels_last])
 @pytest.mark.parametrize("shape", [(1, 1, 128, 128), (2, 19, 41, 7)])
-def test_inductor_takes_global_averages_whatever_the_threads(shape, layout, request):
+def test_inductor_takes_global_averages_whatever_the_threads(shape, layout):
     def pools(x):
         return F.adaptive_avg_pool2d(x, 1), F.adaptive_avg_pool2d(x.isfinite().to(x), 1) == 1
 
-    request.addfinalizer(functools.partial(torch.set_num_threads, torch.get_num_threads()))
     x = torch.rand(shape).contiguous(memory_format=layout)
     results = []
     for threads in (1, 5):

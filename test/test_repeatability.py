@@ -40,13 +40,6 @@ def bits(tensors):
     return [each.detach().cpu().numpy().tobytes() for each in tensors]
 
 
-@pytest.fixture
-def _threads_restored():
-    usual = torch.get_num_threads()
-    yield
-    torch.set_num_threads(usual)
-
-
 @pytest.mark.usefixtures("_threads_restored")
 @pytest.mark.parametrize("backend", SHIPPED, indirect=True)
 @pytest.mark.parametrize("layout", ["first", "last"])

@@ -48,7 +48,7 @@ Cells::Cells(const Unpooling& problem, int lanes)
   chunk_count_ = ceil_div(sizes_[cut_], steps_);
   for (int d = 0; d < cut_; ++d) chunk_count_ *= sizes_[d];
 
-  for (int d = kDims - 1; d >= cut_; --d) {
+  for (int d = kLevels - 1; d >= cut_; --d) {
     repeat_evenly(origins, d == cut_ ? steps_ : sizes_[d], cell_pitches_[d]);
   }
   origins.resize(chunk_size() + lanes);

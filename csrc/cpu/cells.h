@@ -37,11 +37,11 @@ class Cells {
 
  private:
   // The planes, then the axes.
-  static constexpr int kDims = kAxes + 1;
-  std::array<int64_t, kDims> sizes_;
-  std::array<int64_t, kDims> cell_pitches_{};
-  // A chunk is some steps along this dimension.
-  int cut_ = kDims - 1;
+  static constexpr int kLevels = kAxes + 1;
+  std::array<int64_t, kLevels> sizes_;
+  std::array<int64_t, kLevels> cell_pitches_{};
+  // A chunk is some steps along this level.
+  int cut_ = kLevels - 1;
   int64_t steps_;
   int64_t step_elements_;
   int64_t chunk_count_;

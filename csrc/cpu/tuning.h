@@ -120,7 +120,7 @@ constexpr int64_t kMostStagedBytes = int64_t{1} << 20;
 constexpr double kEmptyVectorShare = 0.5;
 // Rows shorter than this many vectors are mostly edge for a window too long for a strip.
 constexpr int64_t kFewestShiftedRowVectors = 2;
-// Gradients are routed as channels only in rows of fewer vectors than this: in longer ones, a
+// Gradients are routed as channels only in rows of up to this many vectors: in longer ones, a
 // scatter costs less than the transpositions.
 constexpr int64_t kMostStagedRouteVectors = 2;
 // Turning beats staging once each row that is turned stands for this many vectors of the source,

@@ -22,12 +22,10 @@ class Scatter {
         geometry_(problem.geometry),
         bands_(bands),
         adds_(geometry_.any_axis([](const auto& axis) { return axis.overlaps(); })),
-        // Halves are summed in float.
-        in_place_(!kIsHalf<T> || !adds_),
         sparse_(geometry_.output_plane() * tuning::kSparseWinners <= geometry_.input_plane()) {
     if (kOffsets) distances_ = offset_distances(geometry_);
     const int64_t elements = bands.planes * bands.rows * bands.row_pixels * bands.channels;
-    if (!in_place_) sums_.resize(elements + kLanesOf<float>);
+    if (sums_in_float()) sums_.resize(elements + kLanesOf<float>);
   }
 
   void run(Span<int64_t> planes, int64_t band, int64_t group) {
@@ -41,7 +39,7 @@ class Scatter {
     const int64_t run = planes.count * windows_.pixels.count * channels.count / runs;
     T* const result = static_cast<T*>(problem_.result) + channels.first +
                       (planes.first * geometry_.input_plane() + windows_.pixels.first) * inner;
-    for (int64_t i = 0; (in_place_ || sparse_) && i < runs; ++i) {
+    for (int64_t i = 0; (!sums_in_float() || sparse_) && i < runs; ++i) {
       std::memset(static_cast<void*>(result + i * inner), 0, run * sizeof(T));
     }
     const auto visit = [&](auto add) {
@@ -68,6 +66,8 @@ class Scatter {
   }
 
  private:
+  bool sums_in_float() const { return kIsHalf<T> && adds_; }
+
   bool has_own_windows() const {
     return geometry_.samples != nullptr && (kOffsets || bands_.per_plane > 1);
   }
@@ -121,8 +121,7 @@ class Scatter {
   const Problem& problem_;
   const Geometry<int64_t>& geometry_;
   const ScatterBands& bands_;
-  bool adds_;  // whether an element may get two gradients
-  bool in_place_;
+  bool adds_;    // whether an element may get two gradients
   bool sparse_;  // so few winners that visiting them twice beats converting every sum
   std::vector<Place> distances_;
   std::vector<float> sums_;  // all zero between bands
