@@ -41,8 +41,9 @@ target_compile_options(fastpool PRIVATE -fno-plt)
 # Parsing torch's headers is most of the time that the op layer takes to build, so it goes in two
 # parts: the primitives' kernels, and what calls those.
 set_target_properties(fastpool PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-set_source_files_properties(ops/arguments.cpp ops/autograd.cpp ops/backward_node.cpp
-  ops/catalogue.cpp ops/fallback.cpp ops/override.cpp ops/pooling.cpp ops/public_ops.cpp
+set_source_files_properties(ops/ahead_of_time.cpp ops/arguments.cpp ops/aten_backward.cpp
+  ops/autograd.cpp ops/backward_node.cpp ops/catalogue.cpp ops/fallback.cpp ops/frozen.cpp
+  ops/override.cpp ops/pooling.cpp ops/public_ops.cpp
   PROPERTIES UNITY_GROUP callers)
 set_source_files_properties(ops/axes.cpp ops/launch.cpp ops/layout.cpp ops/primitives.cpp
   PROPERTIES UNITY_GROUP primitives)

@@ -114,5 +114,14 @@ def ops_run_by(function):
     return {event.name for event in profile.events()}
 
 
+def allocations_of(function):
+    """The bytes of each block that it takes from torch's allocators."""
+    activities = [torch.profiler.ProfilerActivity.CPU]
+    with torch.profiler.profile(activities=activities, profile_memory=True) as profile:
+        function()
+    events = profile.profiler.kineto_results.events()
+    return [each.nbytes() for each in events if each.name() == "[memory]" and each.nbytes() > 0]
+
+
 def uses_fastpool(function):
     return any(name.startswith("fastpool::_") for name in ops_run_by(function))

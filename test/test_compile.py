@@ -1,5 +1,7 @@
 """`torch.compile`, and compiled autograd."""
 
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 import torch
 from torch._dynamo.testing import CompileCounterWithBackend
@@ -162,6 +164,50 @@ def test_the_cache_does_not_carry_fastpool_past_disable():
         assert uses_fastpool(lambda: torch.compile(model)(x))
     torch.compiler.reset()
     assert not uses_fastpool(lambda: torch.compile(model)(x))
+
+
+@pytest.mark.parametrize("adopt", ["convert", "enable"])
+def test_our_version_keys_the_cache_and_the_users_tag_stays(adopt):
+    tags = []
+
+    def backend(graph, _inputs):
+        tags.append(torch.compiler.config.cache_key_tag)
+        return graph
+
+    def compile_and_run():
+        with torch.compiler.config.patch(cache_key_tag="mine"):
+            torch.compile(model, backend=backend)(torch.randn(1, 2, 4, 4))
+            tags.append(torch.compiler.config.cache_key_tag)
+
+    model = torch.nn.Sequential(torch.nn.MaxPool2d(2))
+    fastpool.convert(model) if adopt == "convert" else fastpool.enable()
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(compile_and_run).result()
+        assert torch.compiler.config.cache_key_tag == ""
+        thread.submit(fastpool.disable).result()
+    fastpool.revert(model)
+    torch.compiler.reset()
+    compile_and_run()
+    assert tags == [f"mine[fastpool {fastpool.__version__}]", "mine", "mine", "mine"]
+
+
+@pytest.mark.parametrize("mode", [torch.no_grad, torch.inference_mode])
+@pytest.mark.parametrize("pool", [torch.nn.MaxPool2d(7, 1, 3), torch.nn.AvgPool2d(7, 1, 3)])
+def test_compiled_inference_under_enable_uses_our_kernels(pool, mode):
+    with fastpool.enabled(), mode():
+        compiled, x = torch.compile(pool, backend="aot_eager"), torch.randn(1, 2, 9, 9)
+        compiled(x)
+        fastpool.disable()
+        assert uses_fastpool(lambda: compiled(x))
+
+
+def test_a_tensor_exponent_compiles():
+    def pool(x):
+        return F.lp_pool2d(x, power, 2)
+
+    x, power = torch.rand(2, 3, 4, 4), torch.nn.Parameter(torch.rand(3, 1, 1) + 1)
+    compiled = torch.compile(pool, backend="aot_eager", fullgraph=True)
+    assert_close(*(torch.autograd.grad(each(x).sum(), power) for each in (compiled, pool)))
 
 
 @pytest.mark.parametrize("example", FEW_EXAMPLES, ids=str)

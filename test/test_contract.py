@@ -2,12 +2,13 @@
 
 import math
 
+import numpy as np
 import pytest
 import torch
 from torch.testing import assert_close
 
 import fastpool.functional as F
-from examples import EXAMPLES, with_gradient
+from examples import EXAMPLES, allocations_of, with_gradient
 
 NAN, INF = math.nan, math.inf
 
@@ -124,6 +125,46 @@ def test_lp_of_a_zero_sum_has_zero_gradient(power, create_graph, backend):
     )
 
 
+def test_lp_gives_a_tensor_exponent_its_gradient(device):
+    power = torch.nn.Parameter(torch.tensor(2.0, device=device))
+    F.lp_pool2d(row([3.0, 4], device), power, (1, 2)).backward()
+    assert_row(power.grad, [(9 * math.log(3) + 16 * math.log(4)) / 10 - 5 * math.log(25) / 4])
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("leading", [(), (1,), (3,), (2, 3)], ids=str)
+@pytest.mark.parametrize("rank", [1, 2, 3])
+def test_lp_takes_the_tensor_exponents_that_torch_takes(rank, leading, dtype, device):
+    x = torch.randn(2, 3, *[5] * rank, device=device).relu().requires_grad_()
+    shape = (*leading, *[1] * rank * bool(leading))
+    power = (torch.rand(shape, dtype=dtype, device=device) * 2 + 1).requires_grad_()
+    results = []
+    for module in (F, torch.nn.functional):
+        output = getattr(module, f"lp_pool{rank}d")(x, power, 2, None, True)
+        results.append((output, torch.autograd.grad(output.sin().sum(), (x, power))))
+    assert_close(*results, rtol=1e-5, atol=1e-5)
+
+
+@pytest.mark.parametrize("power", [0.5, 2.0, -1.0, np.array(3.0)])
+def test_a_tensor_exponent_gives_what_the_number_does(power, device):
+    def pools(x, power):
+        padded = F.lp_pool1d(x, power, 3, 2, padding="same", dilation=2)
+        empty = F.lp_pool1d(x[..., :1], power, 2, padding=1, dilation=2)
+        return torch.cat([padded, empty, F.lp_pool1d(x[..., :2] * 0, abs(power), 2)], -1)
+
+    x = torch.rand(2, 3, 9, device=device) + 0.5
+    expected = with_gradient(lambda x: pools(x, power), x)
+    assert_close(with_gradient(lambda x: pools(x, torch.tensor(float(power))), x), expected)
+    large = torch.full((1, 1, 4), 300, dtype=torch.half, device=device)
+    assert_close(F.lp_pool1d(large, torch.tensor(2.0), 4), large[..., :1] * 2)
+
+
+@pytest.mark.parametrize("needs_gradient", [False, True])
+def test_infinite_lp_has_the_strides_of_a_max(needs_gradient, device):
+    x = last(torch.randn(2, 3, 8, device=device)).requires_grad_(needs_gradient)
+    assert F.lp_pool1d(x, INF, 2).stride() == torch.max_pool1d(x.abs(), 2).stride()
+
+
 def test_bfloat16_lp_keeps_a_nan(backend):
     assert F.lp_pool1d(row([-1.0, -2], backend, torch.bfloat16), 1.7, 2).isnan().all()
 
@@ -135,6 +176,17 @@ def test_unpool_size():
     for size in (3, 7):
         with pytest.raises(ValueError, match="output_size"):
             F.max_unpool1d(x, indices, 3, 2, 1, [size])
+
+
+def test_unpool_to_an_empty_or_a_negative_size(device):
+    x = torch.ones(1, 1, 2, 2, device=device)
+    window = (torch.zeros_like(x, dtype=torch.int64), 1, 5, (3, 4))
+    result, gradient = with_gradient(lambda x: F.max_unpool2d(x, *window, (0, 1)), x)
+    assert result.shape == (1, 1, 0, 1)
+    assert_row(gradient, [0] * 4)
+    for error in (ValueError, RuntimeError):  # torch's, by its release
+        with pytest.raises(error, match="negative"):
+            F.max_unpool2d(x, *window)
 
 
 @pytest.mark.parametrize("example", EXAMPLES, ids=str)
@@ -155,13 +207,17 @@ def test_no_outputs_give_a_zero_gradient(device):
 
 
 def test_logical_nhwc_pools_through_views_with_no_copy(device):
-    nhwc = torch.randn(2, 8, 8, 5, device=device, requires_grad=True)
-    with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+    def step(nhwc):
         pooled = F.max_pool2d(nhwc.permute(0, 3, 1, 2), 3, 2, "same").permute(0, 2, 3, 1)
-        (gradient,) = torch.autograd.grad(pooled, nhwc, torch.ones_like(pooled))
-    assert pooled.is_contiguous()
-    assert gradient.is_contiguous()
-    assert not {"aten::copy_", "aten::clone"} & {event.name for event in profile.events()}
+        (gradient,) = torch.autograd.grad(pooled, nhwc, weights)
+        assert pooled.is_contiguous()
+        assert gradient.is_contiguous()
+
+    # Sizes that CUDA's allocator does not round.
+    nhwc = torch.randn(2, 16, 16, 8, device=device, requires_grad=True)
+    weights = torch.randn(2, 8, 8, 8, device=device)
+    values_winners_and_gradient = [weights.nbytes, weights.numel(), nhwc.nbytes]
+    assert sorted(allocations_of(lambda: step(nhwc))) == sorted(values_winners_and_gradient)
 
 
 class TestWhereTorchIsWrong:

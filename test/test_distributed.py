@@ -6,7 +6,8 @@ import os
 import torch
 import torch.distributed as dist
 from torch.distributed.device_mesh import init_device_mesh
-from torch.distributed.tensor import Shard, distribute_tensor
+from torch.distributed.fsdp import fully_shard
+from torch.distributed.tensor import DTensor, Partial, Shard, distribute_tensor
 from torch.distributed.tensor.debug import CommDebugMode
 from torch.testing import assert_close
 
@@ -36,6 +37,28 @@ def check_ddp(rank):
     batches = torch.randn(3, 4, 3, 16, 16)
     parallel = torch.nn.parallel.DistributedDataParallel(model)
     assert_close(train(parallel, batches.chunk(2, 1)[rank]), train(expected_model, batches))
+
+
+def check_fsdp2(rank):
+    expected_model, model = network(), fastpool.convert(network())
+    batches = torch.randn(3, 4, 3, 16, 16)
+    fully_shard(model, mesh=init_device_mesh("cpu", (2,)))
+    trained = [each.full_tensor() for each in train(model, batches.chunk(2, 1)[rank])]
+    assert_close(trained, train(expected_model, batches))
+
+
+def check_partial_sums(rank):
+    torch.manual_seed(0)
+    parts = torch.randn(2, 4, 6, 8, 8)
+    partial = DTensor.from_local(parts[rank], init_device_mesh("cpu", (2,)), [Partial()])
+    with fastpool.enabled():
+        for module in (torch.nn.functional, F, torch.ops.fastpool):
+            for name in ("avg_pool2d", "adaptive_avg_pool2d"):
+                got = getattr(module, name)(partial, [2, 2])
+                assert got.placements == (Partial(),)
+                assert_close(got.full_tensor(), getattr(F, name)(parts.sum(0), 2))
+            largest = module.max_pool2d(partial, [2, 2])
+            assert_close(largest.full_tensor(), F.max_pool2d(parts.sum(0), 2))
 
 
 def check_dtensor(_rank):
@@ -76,7 +99,9 @@ def run_rank(rank, store):
     torch.set_num_threads(1)
     dist.init_process_group("gloo", f"file://{store}", rank=rank, world_size=2)
     check_ddp(rank)
+    check_fsdp2(rank)
     check_dtensor(rank)
+    check_partial_sums(rank)
     dist.barrier()
     dist.destroy_process_group()
     store.with_name(f"passed-{rank}").touch()

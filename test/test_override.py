@@ -15,7 +15,7 @@ import fastpool
 import fastpool.functional as F
 from examples import TORCH_EXAMPLES, uses_fastpool, with_gradient
 from fastpool._library import BUILD
-from torchscript import reloaded, script
+from torchscript import reloaded, script, trace
 
 X = torch.randn(2, 3, 8, 8)
 WITH_ATEN_OPS = [example for example in TORCH_EXAMPLES if not example.name.startswith("lp")]
@@ -110,7 +110,13 @@ def test_import_changes_nothing_and_enable_is_quiet_while_threads_pool():
     result = run_python("""
         import threading, torch
         table = lambda: [torch._C._dispatch_dump(f"aten::{n}") for n in ("max_pool2d", "relu")]
-        before = table()
+        ops = [name for name in torch._C._dispatch_get_all_op_names() if "pool" in name]
+        keys = lambda: [
+            sorted(line.split(":")[0] for line in torch._C._dispatch_dump(name).splitlines()
+                   if "inactive" not in line)
+            for name in ops
+        ]
+        before, keys_before = table(), keys()
         import fastpool
         assert table() == before
         x, done, wrong = torch.randn(1, 2, 6, 6), threading.Event(), []
@@ -129,6 +135,7 @@ def test_import_changes_nothing_and_enable_is_quiet_while_threads_pool():
         for thread in threads:
             thread.join()
         assert not wrong and table()[1] == before[1]
+        assert keys() == keys_before
     """)
     assert (result.returncode, result.stdout, result.stderr) == (0, "", "")
 
@@ -181,7 +188,10 @@ def test_every_op_has_its_way_to_torch(example):
     x = example.input()
     expected = example.values(x, torch.nn.functional)
     assert_close(example.values(AtenOnly(x, x)).a, expected)
-    assert not uses_fastpool(lambda: example.values(AtenOnly(x, x)))
+    # A trace names our ops, which then have to find torch's for themselves.
+    assert_close(
+        trace(lambda x: example.values(x), x, check_trace=False)(AtenOnly(x, x)).a, expected
+    )
     with fastpool.enabled():
         assert_close(example.values(AtenOnly(x, x), torch.nn.functional).a, expected)
 
@@ -196,7 +206,7 @@ def test_another_device_goes_to_torch():
     assert result.returncode == 0, result.stderr
 
 
-def test_torch_function_sees_the_op():
+def test_torch_function_sees_torchs_function_where_there_is_one():
     class Watching(torch.overrides.TorchFunctionMode):
         def __torch_function__(self, function, types, args=(), kwargs=None):
             seen.append(function)
@@ -208,19 +218,42 @@ def test_torch_function_sees_the_op():
     seen = []
     with Watching():
         F.max_pool2d(X, 2)
-    assert torch.ops.fastpool.max_pool2d.default in seen
+        F.max_pool2d(X, 2, padding="same")
+    poolings = [each for each in seen if "pool" in each.__name__]
+    assert poolings == [torch.nn.functional.max_pool2d, torch.ops.fastpool.max_pool2d.mode]
     assert type(F.max_pool2d(X.as_subclass(Marked), 2)) is Marked
+    assert uses_fastpool(lambda: F.max_pool2d(X.as_subclass(Marked), 2))
+
+
+def test_our_function_may_take_the_place_of_torchs(monkeypatch):
+    monkeypatch.setattr(torch.nn.functional, "max_pool2d", F.max_pool2d)
+    assert_close(torch.nn.MaxPool2d(2)(X), torch.max_pool2d(X, 2))
+
+
+@pytest.mark.skipif(not hasattr(X, "refine_names"), reason="this torch has no named tensors")
+@pytest.mark.parametrize(("name", "argument"), [("max_pool2d", 2), ("adaptive_avg_pool2d", 1)])
+def test_named_tensors(name, argument):
+    x = X.refine_names("N", "C", "H", "W")
+    expected = getattr(torch.nn.functional, name)(x, argument)
+    with fastpool.enabled():
+        routed = getattr(torch.nn.functional, name)(x, argument)
+    for got in (routed, getattr(F, name)(x, argument)):
+        assert got.names == expected.names == x.names
+        assert got.equal(expected)
 
 
 @pytest.mark.skipif(bool(BUILD["architectures"]), reason="needs a build without CUDA")
 def test_a_cuda_tensor_in_a_cpu_build_goes_to_torch_with_one_warning():
     result = run_python("""
-        import warnings, torch, fastpool.functional as F
+        import warnings, torch, fastpool
         from torch.fx.experimental.proxy_tensor import make_fx
         with torch._subclasses.FakeTensorMode(), warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
             x = torch.empty(1, 2, 8, 8, device="cuda")
-            traced = make_fx(lambda x: F.avg_pool2d(F.avg_pool2d(x, 2), 2))(x)
-        print(traced.code.count("aten.avg_pool2d"), sum("rebuilds" in str(w) for w in caught))
+            pool = torch.ops.fastpool.avg_pool2d
+            traced = make_fx(lambda x: pool(pool(x, 2), 2))(x)
+        print(traced.code.count("aten.avg_pool2d"), *caught)
     """)
-    assert result.stdout == "2 1\n", result.stderr
+    # torch 2.11 prints the warnings of `torch.ops` itself.
+    assert result.stdout.split()[0] == "2", result.stderr
+    assert (result.stdout + result.stderr).count("rebuilds") == 1

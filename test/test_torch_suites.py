@@ -23,6 +23,11 @@ def pads_beyond_half_the_kernel(sample):
     return kernel // 2 < padding <= dilation * (kernel - 1)
 
 
+def is_last_with_its_index(indices, name):
+    places = indices.flatten(-int(name[-2]))
+    return ~(places[..., :, None] == places[..., None, :]).triu(1).any(-1).view_as(indices)
+
+
 def seeded(function, *args, **kwargs):
     def call(x):
         torch.manual_seed(1)
@@ -54,7 +59,7 @@ def test_samples(info, dtype, device):
         )
         if "unpool" in info.name:
             # torch gives a gradient to every value with a repeated index; we, only to the one kept.
-            got, expected = ((each[0], each[1] * (got[1] != 0)) for each in (got, expected))
+            expected = expected[0], expected[1] * is_last_with_its_index(sample.args[0], info.name)
         assert_close(got, expected, msg=lambda text, sample=sample: f"{text}\n{sample.summary()}")
 
 

@@ -1,6 +1,7 @@
 """TorchScript: scripting, tracing, saving, and running without Python."""
 
 import subprocess
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -11,7 +12,7 @@ import fastpool
 import fastpool.functional as F
 from backends import build_with_cmake
 from examples import EXAMPLES, uses_fastpool, with_gradient
-from torchscript import reloaded, script, trace
+from torchscript import optimize_for_inference, reloaded, script, trace
 
 
 def source_of(example):
@@ -89,6 +90,38 @@ def test_tracing_follows_a_kernel_that_is_the_inputs_size():
     traced = trace(lambda x: F.avg_pool2d(x, x.shape[2:]), torch.randn(1, 2, 4, 4))
     x = torch.randn(1, 2, 9, 6)
     assert_close(traced(x), x.mean((2, 3), keepdim=True))
+
+
+@pytest.mark.parametrize("rank", [2, 3])
+def test_optimizing_for_inference_gives_the_graph_of_the_plain_model(rank):
+    def optimized(nn):
+        torch.manual_seed(0)
+        conv, *pools = (
+            getattr(nn, f"{name}{rank}d")
+            for name in ("Conv", "MaxPool", "AvgPool", "AdaptiveAvgPool")
+        )
+        layers = [layer for pool in pools for layer in (conv(4, 4, 1), pool(2))]
+        return optimize_for_inference(script(nn.Sequential(*layers).eval()))
+
+    ours, theirs = optimized(fastpool.nn), optimized(torch.nn)
+    got, expected = (
+        [node.kind() for node in each.graph.nodes() if node.kind() != "prim::Constant"]
+        for each in (ours, theirs)
+    )
+    # torch's graph also checks the rank of the last pool's input.
+    assert not Counter(got) - Counter(expected)
+    assert got.count("aten::to_dense") == 1
+    x = torch.randn(1, 4, *[16] * rank)
+    assert_close(ours(x), theirs(x))
+
+
+def test_optimizing_for_inference_keeps_our_ops_where_mkldnn_has_none():
+    nn, x = fastpool.nn, torch.randn(1, 2, 12, 12)
+    pools = nn.MaxPool2d(3, 1, 2), nn.AvgPool2d(2, dilation=2), nn.MinPool2d(2)
+    for model in (nn.Sequential(nn.Conv2d(2, 2, 1), *pools), nn.Sequential(nn.MaxPool2d(2))):
+        optimized = optimize_for_inference(script(model.eval()))
+        assert "aten::max_pool" not in str(optimized.graph)
+        assert_close(optimized(x), model(x))
 
 
 def test_a_program_without_python_runs_a_saved_module(tmp_path):

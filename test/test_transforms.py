@@ -1,6 +1,8 @@
 """`torch.func`, `torch.fx` and `torch.export`."""
 
 import io
+import math
+import re
 
 import pytest
 import torch
@@ -8,7 +10,9 @@ from torch.testing import assert_close
 
 import fastpool
 import fastpool.functional as F
-from examples import EXAMPLES, FEW_EXAMPLES, Pool, with_gradient
+from examples import ADDED_EXAMPLES, EXAMPLES, FEW_EXAMPLES, Pool, with_gradient
+
+FRACTIONAL_3D = next(each for each in EXAMPLES if each.name == "fractional_max_pool3d")
 
 
 @pytest.fixture
@@ -90,11 +94,16 @@ def saved_and_loaded(program):
     return torch.export.load(stored)
 
 
-@pytest.mark.parametrize("example", FEW_EXAMPLES, ids=str)
-def test_export_with_dynamic_sizes(example):
+def exported_with_dynamic_sizes(example, strict=False):
     dims = dict.fromkeys(range(2, 2 + example.rank), torch.export.Dim.DYNAMIC)
-    program = torch.export.export(Pool(example), (example.input(grow=4),), dynamic_shapes=(dims,))
-    x = example.input(grow=7)
+    x = example.input(grow=4)
+    return torch.export.export(Pool(example), (x,), dynamic_shapes=(dims,), strict=strict)
+
+
+@pytest.mark.parametrize("example", FEW_EXAMPLES, ids=str)
+def test_our_ops_export_with_dynamic_sizes(example, monkeypatch):
+    monkeypatch.setattr("fastpool._torch_functions.torch_takes", lambda *_: False)
+    program, x = exported_with_dynamic_sizes(example), example.input(grow=7)
     for each in (program, program.run_decompositions()):
         assert "fastpool" in str(each.graph)
         assert_close(
@@ -103,10 +112,23 @@ def test_export_with_dynamic_sizes(example):
 
 
 @pytest.mark.parametrize("strict", [False, True])
-def test_export_under_enable_does_not_need_fastpool(strict):
-    model = torch.nn.Sequential(torch.nn.MaxPool2d(2), torch.nn.AdaptiveAvgPool2d(3))
-    x = torch.randn(2, 3, 8, 8)
+@pytest.mark.parametrize("example", [EXAMPLES[0], FRACTIONAL_3D, *ADDED_EXAMPLES], ids=str)
+def test_export_names_our_ops_only_where_torchs_will_not_do(example, strict):
+    program, x = exported_with_dynamic_sizes(example, strict), example.input(grow=8)
+    has_aten_op = example is EXAMPLES[0] or example.arguments.get("norm_type") == math.inf
+    assert ("fastpool" not in str(program.graph)) == has_aten_op
+    assert_close(program.module()(x), example.expected(x))
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_export_under_enable_decomposes_as_in_torch(strict):
+    pools = torch.nn.MaxPool2d(2), torch.nn.AdaptiveAvgPool2d(3), torch.nn.AdaptiveAvgPool2d(1)
+    model, x = torch.nn.Sequential(*pools), torch.randn(2, 3, 8, 8)
     with fastpool.enabled():
         program = torch.export.export(model, (x,), strict=strict).run_decompositions()
-    assert "fastpool" not in str(program.graph)
+    assert re.findall(r"torch\.ops\.(\w+\.\w+)", str(program.graph)) == [
+        "aten.max_pool2d_with_indices",
+        "aten._adaptive_avg_pool2d",
+        "aten.mean",
+    ]
     assert_close(program.module()(x), model(x))

@@ -2,11 +2,12 @@
 
 import io
 
+from torch.jit._freeze import optimize_for_inference
 from torch.jit._script import script
 from torch.jit._serialization import load, save
 from torch.jit._trace import trace
 
-__all__ = ["reloaded", "script", "trace"]
+__all__ = ["optimize_for_inference", "reloaded", "script", "trace"]
 
 
 def reloaded(module):

@@ -25,14 +25,15 @@ void pad_to_same(SymAxis& axis) {
 
 }  // namespace
 
-Positions::Positions(const c10::FunctionSchema& schema) {
+Positions::Positions(const c10::FunctionSchema& schema)
+    : self_(schema.argumentIndexWithName("self").value_or(0)) {
   for (size_t i = 0; i < kNames.size(); ++i) {
     positions_[i] = schema.argumentIndexWithName(kNames[i]).value_or(0);
   }
 }
 
 const c10::IValue* Call::find(std::string_view name) const {
-  if (name == "self") return values_.data();
+  if (name == "self") return &values_[positions_.self()];
   const auto argument =
       static_cast<Argument>(std::find(kNames.begin(), kNames.end(), name) - kNames.begin());
   return argument != kCount && has(argument) ? &(*this)[argument] : nullptr;
@@ -68,6 +69,10 @@ PerAxis<int64_t> Call::steps(Argument argument, int64_t least) const {
 
 PerAxis<int64_t> Call::strides() const {
   return steps((*this)[kStride].toListRef().empty() ? kKernelSize : kStride, 1);
+}
+
+std::optional<int64_t> Call::divisor() const {
+  return has(kDivisorOverride) ? (*this)[kDivisorOverride].toOptional<int64_t>() : std::nullopt;
 }
 
 void Call::check_input(bool allow_no_channels) const {
@@ -131,14 +136,13 @@ EncodedAxes Call::regular_axes() const {
   return encoded;
 }
 
-EncodedAxes Call::adaptive_axes() const {
-  const SizePerAxis output = sizes(kOutputSize, 0);
+EncodedAxes Call::adaptive_axes(c10::SymIntArrayRef output) const {
   EncodedAxes encoded;
   for (int64_t a = 0; a < rank_; ++a) {
     const c10::SymInt input = input_size(a);
     TORCH_CHECK(
         input.is_symbolic() || output[a].is_symbolic() || output[a] <= kLargestProduct / input, op_,
-        "(): output_size ", (*this)[kOutputSize], " is too large");
+        "(): output_size ", output, " is too large");
     append_axis(encoded, {.kind = AxisKind::kAdaptive, .input = input, .output = output[a]});
   }
   return encoded;

@@ -29,8 +29,10 @@ class Positions {
  public:
   explicit Positions(const c10::FunctionSchema& schema);
   size_t operator[](Argument argument) const { return positions_[static_cast<size_t>(argument)]; }
+  size_t self() const { return self_; }
 
  private:
+  uint8_t self_;  // torch's backward ops have the gradient first
   std::array<uint8_t, static_cast<size_t>(Argument::kCount)> positions_{};
 };
 
@@ -43,8 +45,9 @@ class Call {
 
   const char* op() const { return op_; }
   int64_t rank() const { return rank_; }
-  const at::Tensor& input() const { return values_[0].toTensor(); }
+  const at::Tensor& input() const { return values_[positions_.self()].toTensor(); }
   bool is_batched() const { return input().dim() > rank_ + 1; }
+  c10::SymInt batch_size() const { return is_batched() ? input().sym_size(0) : 1; }
   c10::SymInt input_size(int64_t axis) const { return input().sym_size(axis - rank_); }
 
   bool has(Argument argument) const { return positions_[argument] != 0; }
@@ -58,12 +61,13 @@ class Call {
   PerAxis<int64_t> steps(Argument argument, int64_t least) const;
   // No stride means the kernel's size.
   PerAxis<int64_t> strides() const;
+  std::optional<int64_t> divisor() const;
 
   // An optional batch, channels, and axes; only the batch may be empty.
   void check_input(bool allow_no_channels = false) const;
 
   EncodedAxes regular_axes() const;
-  EncodedAxes adaptive_axes() const;
+  EncodedAxes adaptive_axes(c10::SymIntArrayRef output) const;
   EncodedAxes fractional_axes() const;
 
  private:

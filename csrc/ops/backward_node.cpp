@@ -5,12 +5,16 @@
 #include <torch/csrc/autograd/saved_variable.h>
 #include <torch/csrc/dynamo/compiled_autograd.h>
 
+#include "ops/launch.h"
+
 namespace fastpool::ops {
 namespace {
 
 using torch::autograd::SavedVariable;
 using torch::autograd::variable_list;
 namespace compiled = torch::dynamo::autograd;
+
+constexpr const char* kName = "FastpoolBackward";
 
 // A call without its tensors and sizes, which compiled autograd replaces with its own.
 struct Recipe {
@@ -21,6 +25,9 @@ struct Recipe {
   variable_list run(const at::Tensor& gradient, const variable_list& tensors,
                     c10::IValue sizes) const {
     if (!gradient.defined()) return {at::Tensor()};
+    // A backward that is itself differentiated reads these with torch's ops, which do not check.
+    check_storage(kName, "the gradient", gradient);
+    for (const at::Tensor& tensor : tensors) check_storage(kName, "a saved tensor", tensor);
     torch::jit::Stack stack;
     stack.reserve(2 + tensors.size() + constants.size());
     const auto split = tensors.begin() + static_cast<ptrdiff_t>(tensors_before_sizes);
@@ -50,7 +57,7 @@ class PoolingBackward final : public torch::autograd::Node {
     }
   }
 
-  std::string name() const override { return "FastpoolBackward"; }
+  std::string name() const override { return kName; }
 
   variable_list apply(variable_list&& gradients) override {
     const std::scoped_lock lock(mutex_);

@@ -128,6 +128,12 @@ std::string PublicOp::schema() const {
          (wanted.indices ? "(Tensor, Tensor)" : "Tensor");
 }
 
+void PublicOp::leave_on(torch::jit::Stack& stack, size_t argument_count, Pooled pooled) const {
+  torch::jit::drop(stack, argument_count);
+  stack.emplace_back(std::move(pooled.values));
+  if (wanted.indices) stack.emplace_back(std::move(pooled.indices));
+}
+
 const std::vector<PublicOp>& catalogue() {
   static const std::vector<PublicOp> ops = [] {
     std::vector<PublicOp> listed;

@@ -2,6 +2,8 @@
 // argument is a new overload.
 #pragma once
 
+#include <ATen/core/stack.h>
+
 #include <string>
 #include <vector>
 
@@ -26,6 +28,8 @@ struct PublicOp {
 
   std::string full_name() const { return overload.empty() ? name : name + "." + overload; }
   std::string schema() const;
+  // Replaces a call's arguments with its results.
+  void leave_on(torch::jit::Stack& stack, size_t argument_count, Pooled pooled) const;
 };
 
 const std::vector<PublicOp>& catalogue();

@@ -1,7 +1,6 @@
 #include "ops/fallback.h"
 
 #include <ATen/TensorOperators.h>
-#include <ATen/core/dispatch/Dispatcher.h>
 
 #include <atomic>
 
@@ -12,29 +11,18 @@ using enum Argument;
 
 std::atomic<SubclassHook> subclass_hook = nullptr;
 
-using ChangedArguments = std::vector<std::pair<std::string_view, c10::IValue>>;
-
-// Gives each argument of aten's op the changed one, or the call's argument, of the same name.
 Pooled call_aten(const std::string& name, const Call& call, const ChangedArguments& changed) {
-  const auto op = c10::Dispatcher::singleton().findSchemaOrThrow(("aten::" + name).c_str(), "");
-  torch::jit::Stack stack;
-  for (const c10::Argument& argument : op.schema().arguments()) {
-    const auto replaced = std::find_if(changed.begin(), changed.end(), [&](const auto& pair) {
-      return pair.first == argument.name();
-    });
-    const c10::IValue* given =
-        replaced != changed.end() ? &replaced->second : call.find(argument.name());
-    c10::IValue value =
-        given != nullptr ? *given : argument.default_value().value_or(c10::IValue());
-    if (value.isList() && value.toListRef().size() == 1) {
-      c10::impl::GenericList every_axis = value.toList().copy();
-      every_axis.resize(argument.N().value_or(1), value.toListRef()[0]);
-      value = every_axis;
-    }
-    stack.push_back(std::move(value));
-  }
+  const c10::OperatorHandle op = aten_op(name);
+  torch::jit::Stack stack = arguments_for(op, call, changed);
   op.callBoxed(stack);
   return {stack[0].toTensor(), stack.size() > 1 ? stack[1].toTensor() : at::Tensor()};
+}
+
+// Later releases of torch have no named tensors.
+template <class Tensor>
+bool has_names(const Tensor& tensor) {
+  if constexpr (requires { tensor.has_names(); }) return tensor.has_names();
+  return false;
 }
 
 // torch has no Lp op, only this formula.
@@ -42,6 +30,7 @@ Pooled lp_in_torch(const PublicOp& op, const Call& call) {
   const double power = call[kNormType].toDouble();
   TORCH_CHECK_VALUE(power != 0, call.op(), "(): norm_type must not be 0");
   const at::Tensor& input = call.input();
+  check_storage(call.op(), "input", input);
   if (std::isinf(power)) {
     const int sign = power > 0 ? 1 : -1;
     const std::string max = c10::str("max_pool", op.rank, "d");
@@ -73,9 +62,34 @@ Pooled unpool_in_torch(const PublicOp& op, const Call& call) {
 
 }  // namespace
 
+c10::OperatorHandle aten_op(const std::string& name) {
+  return c10::Dispatcher::singleton().findSchemaOrThrow(("aten::" + name).c_str(), "");
+}
+
+torch::jit::Stack arguments_for(const c10::OperatorHandle& op, const Call& call,
+                                const ChangedArguments& changed) {
+  torch::jit::Stack stack;
+  for (const c10::Argument& argument : op.schema().arguments()) {
+    const auto replaced = std::find_if(changed.begin(), changed.end(), [&](const auto& pair) {
+      return pair.first == argument.name();
+    });
+    const c10::IValue* given =
+        replaced != changed.end() ? &replaced->second : call.find(argument.name());
+    c10::IValue value =
+        given != nullptr ? *given : argument.default_value().value_or(c10::IValue());
+    if (value.isList() && value.toListRef().size() == 1) {
+      c10::impl::GenericList every_axis = value.toList().copy();
+      every_axis.resize(argument.N().value_or(1), value.toListRef()[0]);
+      value = every_axis;
+    }
+    stack.push_back(std::move(value));
+  }
+  return stack;
+}
+
 bool is_served(const at::Tensor& tensor) {
   if (tensor.layout() != at::kStrided || tensor.is_quantized() || tensor.is_nested() ||
-      tensor.is_complex()) {
+      tensor.is_complex() || has_names(tensor)) {
     return false;
   }
   const at::Device device = tensor.device();
@@ -90,14 +104,19 @@ void set_subclass_hook(SubclassHook hook) {
   subclass_hook = hook;
 }
 
-bool subclass_takes_ours(const at::Tensor& tensor, bool replacing) {
-  if (!tensor.key_set().has(c10::DispatchKey::Python)) return true;
+bool subclass_takes_ours(const at::Tensor& tensor, const std::string& replaced) {
   const SubclassHook hook = subclass_hook;
-  return hook != nullptr ? hook(tensor, replacing) : !replacing;
+  return hook != nullptr ? hook(tensor, replaced) : replaced.empty();
 }
 
 bool torch_can_run(const PublicOp& op, const Call& call) {
   if (op.twin.empty() || op.overload == "mode" || op.overload == "per_side") return false;
+  if (op.run == max_unpool) return true;
+  const PerAxis<int64_t> kernel = call.steps(kKernelSize, 1);
+  const PerAxis<int64_t> padding = call.steps(kPadding, 0);
+  for (int64_t a = 0; a < op.rank; ++a) {
+    if (padding[a] > kernel[a] / 2) return false;
+  }
   return op.run == extreme_pool || call.steps(kDilation, 1) == PerAxis<int64_t>{1, 1, 1};
 }
 

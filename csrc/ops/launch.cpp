@@ -1,11 +1,26 @@
 #include "ops/launch.h"
 
+#include <ATen/EmptyTensor.h>
+
 namespace fastpool::ops {
 
 bool accepts(Accepts kinds, at::ScalarType type) {
   if (!dtype_of(type)) return false;
   return kinds == Accepts::kAnyReal || c10::isFloatingType(type) ||
          (kinds == Accepts::kFloatsAndInt64 && type == at::kLong);
+}
+
+void check_storage(const char* op, const char* name, const at::Tensor& tensor) {
+  const c10::TensorImpl& impl = *tensor.unsafeGetTensorImpl();
+  const bool has_memory = impl.has_storage() && !impl.is_python_dispatch() &&
+                          !impl.key_set().has(c10::DispatchKey::Functionalize) &&
+                          !impl._is_zerotensor() && (impl.is_cpu() || impl.is_cuda());
+  if (!has_memory || impl.numel() == 0) return;
+  const size_t needed = at::detail::computeStorageNbytes(impl.sizes(), impl.strides(),
+                                                         impl.itemsize(), impl.storage_offset());
+  const size_t held = impl.unsafe_storage().nbytes();
+  TORCH_CHECK(needed <= held, op, "(): ", name, " has shape ", impl.sizes(), " and needs ", needed,
+              " bytes, but its data is not allocated: its storage has ", held);
 }
 
 Launch::Launch(const char* op, const at::Tensor& source, Accepts kinds,
@@ -17,6 +32,7 @@ Launch::Launch(const char* op, const at::Tensor& source, Accepts kinds,
               spatial_result);
   TORCH_CHECK_NOT_IMPLEMENTED(accepts(kinds, source.scalar_type()), op,
                               "(): not implemented for self of dtype ", source.scalar_type());
+  check_storage(op, "self", source);
   for (const c10::SymInt& size : spatial_result) {
     TORCH_SYM_CHECK(size.sym_ge(0), op, "(): sizes must not be negative, but got ", spatial_result);
   }
@@ -32,6 +48,7 @@ void Launch::expect(const char* name, const at::Tensor& tensor, c10::SymIntArray
   TORCH_CHECK(tensor.device() == source_.device() && tensor.layout() == at::kStrided, op_,
               "(): ", name, " must be a strided tensor on ", source_.device(), ", but got a ",
               tensor.layout(), " one on ", tensor.device());
+  check_storage(op_, name, tensor);
   const c10::SymIntArrayRef got = tensor.sym_sizes();
   const auto plain = c10::asIntArrayRefSlowOpt(got);
   if (plain && plain == c10::asIntArrayRefSlowOpt(sizes)) return;

@@ -12,6 +12,9 @@ enum class Accepts : uint8_t { kFloats, kFloatsAndInt64, kAnyReal };
 
 bool accepts(Accepts kinds, at::ScalarType type);
 
+// Raises if the tensor reaches past its memory, as one does whose storage FSDP has freed.
+FASTPOOL_API void check_storage(const char* op, const char* name, const at::Tensor& tensor);
+
 class Launch {
  public:
   // `source` and the result differ in their last `spatial_result.size()` sizes.

@@ -1,8 +1,7 @@
 #include "ops/pooling.h"
 
-#include <ATen/core/grad_mode.h>
-
 #include "ops/primitives.h"
+#include "ops/watchers.h"
 
 namespace fastpool::ops {
 namespace {
@@ -17,6 +16,12 @@ primitive::ChannelsLast layout_if(bool keeps_channels_last) {
 
 bool usually_keeps_channels_last(const Call& call) {
   return call.rank() < 3 && call.is_batched();
+}
+
+bool extreme_keeps_channels_last(const Call& call, Wanted wanted) {
+  const bool infers_in_1d =
+      call.rank() == 1 && !wanted.indices && call.input().is_cpu() && !needs_backward(call.input());
+  return call.rank() == 3 || (call.is_batched() && !infers_in_1d);
 }
 
 Pooled extreme(const Call& call, const EncodedAxes& axes, Wanted wanted, bool keeps_channels_last,
@@ -38,22 +43,24 @@ Pooled regular_sum(const Call& call, bool count_include_pad, std::optional<int64
 }  // namespace
 
 Pooled extreme_pool(const Call& call, Wanted wanted) {
-  const bool infers_in_1d = call.rank() == 1 && !wanted.indices && call.input().is_cpu() &&
-                            !(at::GradMode::is_enabled() && call.input().requires_grad());
-  return extreme(call, call.regular_axes(), wanted,
-                 call.rank() == 3 || (call.is_batched() && !infers_in_1d));
+  return extreme(call, call.regular_axes(), wanted, extreme_keeps_channels_last(call, wanted));
 }
 
 Pooled adaptive_extreme_pool(const Call& call, Wanted wanted) {
   call.check_input();
-  return extreme(call, call.adaptive_axes(), wanted, usually_keeps_channels_last(call));
+  return extreme(call, call.adaptive_axes(call.sizes(kOutputSize, 0)), wanted,
+                 usually_keeps_channels_last(call));
+}
+
+at::Tensor samples_of_batch(const Call& call, const at::Tensor& samples) {
+  return call.is_batched() ? samples.narrow_symint(0, 0, call.batch_size()) : samples.select(0, 0);
 }
 
 Pooled fractional_max_pool(const Call& call, Wanted wanted) {
   const EncodedAxes axes = call.fractional_axes();
   const at::Tensor& input = call.input();
   const at::Tensor& samples = call[kRandomSamples].toTensor();
-  const c10::SymInt batch = call.is_batched() ? input.sym_size(0) : 1;
+  const c10::SymInt batch = call.batch_size();
   TORCH_CHECK(samples.dim() == 3 && samples.sym_size(0) >= batch &&
                   samples.sym_size(1) == call.input_size(-1) && samples.sym_size(2) == call.rank(),
               call.op(), "(): random_samples must have shape [", batch, ", ", call.input_size(-1),
@@ -62,12 +69,11 @@ Pooled fractional_max_pool(const Call& call, Wanted wanted) {
               "(): random_samples must have the input's dtype ", input.scalar_type(), ", but got ",
               samples.scalar_type());
   return extreme(call, axes, wanted, /*keeps_channels_last=*/false,
-                 call.is_batched() ? samples.narrow_symint(0, 0, batch) : samples.select(0, 0));
+                 samples_of_batch(call, samples));
 }
 
 Pooled avg_pool(const Call& call, Wanted /*wanted*/) {
-  std::optional<int64_t> divisor;
-  if (call.has(kDivisorOverride)) divisor = call[kDivisorOverride].toOptional<int64_t>();
+  const std::optional<int64_t> divisor = call.divisor();
   TORCH_CHECK(divisor != 0, call.op(), "(): divisor_override must not be 0");
   TORCH_CHECK_INDEX(call.rank() != 2 || call.input().dim() > 2, call.op(),
                     "(): input must have 3 or 4 dimensions, but got shape ",
@@ -91,7 +97,7 @@ Pooled adaptive_avg_pool(const Call& call, Wanted /*wanted*/) {
     constexpr std::array<int64_t, kAxes> kDims{-1, -2, -3};
     return {input.mean(at::IntArrayRef(kDims.data(), call.rank()), /*keepdim=*/true)};
   }
-  return {handles().sum.call(input, call.adaptive_axes(), true, std::nullopt,
+  return {handles().sum.call(input, call.adaptive_axes(output), true, std::nullopt,
                              layout_if(call.is_batched() && (global || call.rank() < 3)))};
 }
 
@@ -105,7 +111,7 @@ Pooled lp_pool(const Call& call, Wanted /*wanted*/) {
     return {handles().lp.call(input, axes, power, layout_if(usually_keeps_channels_last(call)))};
   }
   const Axes windows(call.op(), axes);
-  const auto layout = layout_if(call.rank() == 3 || call.is_batched());
+  const auto layout = layout_if(extreme_keeps_channels_last(call, {}));
   const auto [magnitudes, winners] = handles().argmax.call(
       input, axes, std::nullopt, /*smallest=*/power < 0, /*by_magnitude=*/true,
       primitive::winner_type(windows.narrowest_winners()), layout);
@@ -138,6 +144,8 @@ SizePerAxis unpooled_size(const Call& call) {
     TORCH_CHECK_VALUE(near.expect_true(__FILE__, __LINE__), call.op(), "(): output_size ", given,
                       " must lie strictly between ", usual - stride[a], " and ", usual + stride[a],
                       " on axis ", a);
+    TORCH_SYM_CHECK(size.sym_ge(0), call.op(),
+                    "(): the output's size must not be negative, but is ", size, " on axis ", a);
   }
   return sizes;
 }
@@ -145,6 +153,11 @@ SizePerAxis unpooled_size(const Call& call) {
 Pooled max_unpool(const Call& call, Wanted /*wanted*/) {
   const SizePerAxis size = unpooled_size(call);
   call.check_input();
+  if (std::ranges::any_of(size, [](const c10::SymInt& each) { return each.maybe_as_int() == 0; })) {
+    // No index fits an empty plane, and torch looks at none.
+    const at::Tensor nothing = call.input().flatten(-call.rank()).narrow(-1, 0, 0);
+    return {nothing.unflatten_symint(-1, size).clone()};
+  }
   const bool keeps_channels_last = call.rank() == 2 && call.is_batched() && !call.input().is_cuda();
   return {handles().unpool.call(call.input(), call[kIndices].toTensor(), size,
                                 layout_if(keeps_channels_last))};

@@ -24,6 +24,9 @@ Pooled adaptive_avg_pool(const Call& call, Wanted wanted);
 Pooled lp_pool(const Call& call, Wanted wanted);
 Pooled max_unpool(const Call& call, Wanted wanted);
 
+// The samples of a fractional pooling, in the shape of the input's planes.
+at::Tensor samples_of_batch(const Call& call, const at::Tensor& samples);
+
 // The size of the result, from either form of the arguments.
 SizePerAxis unpooled_size(const Call& call);
 

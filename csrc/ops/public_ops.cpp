@@ -22,11 +22,8 @@ class Composite final : public c10::OperatorKernel {
 
   void operator()(const c10::OperatorHandle& /*handle*/, c10::DispatchKeySet /*keys*/,
                   Stack* stack) const {
-    Pooled pooled =
-        run(Call(name_.c_str(), op_.rank, positions_, torch::jit::last(*stack, argument_count_)));
-    torch::jit::drop(*stack, argument_count_);
-    stack->emplace_back(std::move(pooled.values));
-    if (op_.wanted.indices) stack->emplace_back(std::move(pooled.indices));
+    const Call call(name_.c_str(), op_.rank, positions_, torch::jit::last(*stack, argument_count_));
+    op_.leave_on(*stack, argument_count_, run(call));
   }
 
  private:
@@ -35,7 +32,7 @@ class Composite final : public c10::OperatorKernel {
     const bool served = is_served(input);
     const bool typed = accepts(op_.accepts, input.scalar_type());
     // torch's Lp takes int64, by way of a truncated average.
-    const bool prefers_torch = !served || !subclass_takes_ours(input, /*replacing=*/false) ||
+    const bool prefers_torch = !served || (is_subclass(input) && !subclass_takes_ours(input)) ||
                                (op_.run == lp_pool && input.scalar_type() == at::kLong);
     if (prefers_torch && torch_can_run(op_, call)) return run_in_torch(op_, call);
     TORCH_CHECK_NOT_IMPLEMENTED(served, name_, "(): input is a ", input.toString(),
@@ -55,8 +52,12 @@ template <c10::DeviceType kDevice>
 void run_in_float32(const c10::OperatorHandle& op, Stack* stack) {
   const c10::impl::ExcludeDispatchKeyGuard guard(
       at::autocast::get_autocast_dispatch_key_from_device_type(kDevice));
-  for (c10::IValue& argument : std::span(*stack).last(op.schema().arguments().size())) {
-    if (argument.isTensor()) {
+  const auto arguments = std::span(*stack).last(op.schema().arguments().size());
+  // An infinite Lp norm is a max, which CUDA's autocast leaves alone.
+  const bool is_max = arguments[1].isDouble() && std::isinf(arguments[1].toDouble());
+  for (c10::IValue& argument : arguments) {
+    if (argument.isTensor() && !(is_max && kDevice == c10::DeviceType::CUDA)) {
+      check_storage(op.operator_name().name.c_str(), "a tensor", argument.toTensor());
       argument = at::autocast::cached_cast(at::kFloat, argument.toTensor(), kDevice);
     }
   }

@@ -5,6 +5,8 @@
 #include <torch/csrc/Exceptions.h>
 #include <torch/csrc/autograd/python_variable.h>
 
+#include "ops/watchers.h"
+
 namespace fastpool::python {
 namespace {
 
@@ -103,7 +105,7 @@ std::vector<Parameter> parameters_of(const c10::FunctionSchema& schema) {
 }
 
 bool is_plain_eager_mode() {
-  return !at::impl::torch_function_mode_enabled() &&
+  return !at::impl::torch_function_mode_enabled() && !ops::has_dispatch_mode() &&
          !c10::impl::tls_is_dispatch_key_included(c10::DispatchKey::Tracer);
 }
 
@@ -120,6 +122,7 @@ py::cpp_function make_entry(const std::string& name, const std::string& overload
     for (size_t i = 0; plain && i < parameters.size(); ++i) {
       plain = push(parameters[i], PyTuple_GET_ITEM(arguments.ptr(), i), stack);
     }
+    plain = plain && !ops::saves_through_hooks(stack[0].toTensor());
     if (!plain) return py::reinterpret_borrow<py::object>(Py_NotImplemented);
     {
       const py::gil_scoped_release release;

@@ -15,11 +15,16 @@ namespace {
 
 namespace py = pybind11;
 
-bool ask_python_about_subclass(const at::Tensor& tensor, bool replacing) {
+bool ask_python_about_subclass(const at::Tensor& tensor, const std::string& replaced) {
   const py::gil_scoped_acquire gil;
   return py::module_::import("fastpool._subclasses")
-      .attr("takes_ours")(tensor, replacing)
+      .attr("takes_ours")(tensor, replaced)
       .cast<bool>();
+}
+
+py::object call_overriding(const py::function& function, const py::args& arguments) {
+  const ops::LocalOverride override;
+  return function(*arguments);
 }
 
 // Tells the tracer where an item of the next op's list comes from, as torch's own bindings do.
@@ -56,6 +61,9 @@ PYBIND11_MODULE(_C, module) {
   module.def("entry", &make_entry);
   module.def("trace_size", &trace_size);
   module.def("set_override", torch::wrap_pybind_function(&ops::set_override));
+  module.def("call_overriding", &call_overriding);
+  module.def("is_in_overriding_call", &ops::LocalOverride::is_active);
+  module.def("check_storage", torch::wrap_pybind_function(&ops::check_storage));
   module.def("instruction_sets", &instruction_sets);
   module.def("instruction_set", &instruction_set);
   module.def("use_instruction_set", &use_instruction_set);

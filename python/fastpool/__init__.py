@@ -1,7 +1,7 @@
 """Every PyTorch pooling op, forward and backward, near the speed of a memory copy."""
 
 from fastpool import _primitives, functional, nn  # noqa: F401
-from fastpool._convert import convert
+from fastpool._convert import convert, revert
 from fastpool._library import LIBRARY_PATH, __version__
 from fastpool._override import disable, enable, enabled, is_enabled
 
@@ -15,4 +15,5 @@ __all__ = [
     "functional",
     "is_enabled",
     "nn",
+    "revert",
 ]

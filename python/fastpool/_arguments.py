@@ -15,6 +15,10 @@ def _refuse(op: str, name: str, expected: str, value: Any) -> TypeError:
     return TypeError(f"{op}(): {name} must be {expected}, but got {value!r}")
 
 
+def rank_of(name: str) -> int:
+    return next(int(letter) for letter in name if letter.isdigit())
+
+
 def is_sequence(value: Any) -> bool:
     if isinstance(value, (list, tuple, range)):
         return True
@@ -65,6 +69,10 @@ def to_adaptive_size(op: str, input: Any, value: Any, rank: int) -> Any:
     return to_ints(op, "output_size", value, rank)
 
 
+def _is_scalar_array(value: Any) -> bool:
+    return getattr(value, "ndim", None) == 0
+
+
 def convert_argument(op: str, name: str, value: Any, rank: int) -> Any:
     """Any argument but the padding and an adaptive size."""
     if isinstance(value, Proxy):
@@ -78,7 +86,9 @@ def convert_argument(op: str, name: str, value: Any, rank: int) -> Any:
             raise _refuse(op, name, "a bool", value)
         return value
     if name == "norm_type":
-        if not isinstance(value, (numbers.Real, torch.Tensor, torch.SymFloat, torch.SymInt)):
+        if not isinstance(
+            value, (numbers.Real, torch.SymFloat, torch.SymInt)
+        ) and not _is_scalar_array(value):
             raise _refuse(op, name, "a number", value)
         return float(value)
     if value is None and name in ("stride", "divisor_override", "output_size"):

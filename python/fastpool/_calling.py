@@ -1,21 +1,27 @@
 """Calls an op from Python, by the shortest way that suits the arguments and the mode."""
 
+import math
 from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch.compiler import is_dynamo_compiling
 
-from fastpool._arguments import convert_argument, to_adaptive_size, to_padding
+from fastpool import _lp
+from fastpool._arguments import convert_argument, rank_of, to_adaptive_size, to_padding
 from fastpool._library import native
+from fastpool._torch_functions import (
+    CURRENT,
+    ORIGINAL,
+    call_torchs,
+    function_for,
+    goes_through_torch,
+    is_in_onnx_export,
+)
 
 
-class AdaptiveArgumentError(RuntimeError, ValueError):
-    """torch raises one or the other, by its release and by the form of `output_size`."""
-
-
-def rank_of(name: str) -> int:
-    return next(int(letter) for letter in name if letter.isdigit())
+class SizeError(RuntimeError, ValueError):
+    """For a bad `output_size` torch raises one or the other, by its release and by the form."""
 
 
 def _traced(parameter: str, value: Any) -> Any:
@@ -40,21 +46,37 @@ def caller(name: str, overload: str = "") -> Callable[..., Any]:
     is_adaptive = name.startswith("adaptive")
     rank = rank_of(name)
     entry = native.entry(name, overload)
+    function = function_for(shown)
+    original = ORIGINAL.get(function)
+    has_output_size = is_adaptive or "indices" in parameters
+    # A fractional op's arguments are not its function's, which therefore asks for itself.
+    mirrors_function = "random_samples" not in parameters
 
     def call_with_any_arguments(values: tuple[Any, ...]) -> Any:
+        given = dict(zip(parameters, values, strict=True))
+        power = given.get("norm_type")
+        if mirrors_function and goes_through_torch(shown, given):
+            if isinstance(power, float) and math.isinf(power):
+                return _lp.with_infinite_exponent(rank, given)
+            return call_torchs(shown, given)
+        if isinstance(power, torch.Tensor):
+            return _lp.with_tensor_exponent(rank, given)
+        return call_op(given)
+
+    def call_op(given: dict[str, Any]) -> Any:
         form = ""
         padding: dict[str, Any] = {}
         arguments: dict[str, Any] = {}
-        for parameter, value in zip(parameters, values, strict=True):
+        for parameter, value in given.items():
             if parameter == "padding" and "per_side" in overloads:
                 form, padding = to_padding(shown, value, rank)
                 arguments[parameter] = padding.pop(parameter)
             elif parameter == "output_size" and is_adaptive:
-                arguments[parameter] = to_adaptive_size(shown, values[0], value, rank)
+                arguments[parameter] = to_adaptive_size(shown, given["self"], value, rank)
             else:
                 arguments[parameter] = convert_argument(shown, parameter, value, rank)
         arguments.update(padding)  # what torch lacks comes last
-        if torch.onnx.is_in_onnx_export():
+        if is_in_onnx_export():
             from fastpool._onnx import from_standard_ops
 
             return from_standard_ops(name, rank, arguments)
@@ -66,11 +88,11 @@ def caller(name: str, overload: str = "") -> Callable[..., Any]:
         if is_dynamo_compiling():
             return call_with_any_arguments(values)
         try:
-            result = entry(*values)
+            result = entry(*values) if CURRENT.get(function) is original else NotImplemented
             return call_with_any_arguments(values) if result is NotImplemented else result
         except RuntimeError as error:
-            if is_adaptive and type(error) is RuntimeError and str(error).startswith(shown):
-                raise AdaptiveArgumentError(*error.args) from None
+            if has_output_size and type(error) is RuntimeError and str(error).startswith(shown):
+                raise SizeError(*error.args) from None
             raise
 
     return call

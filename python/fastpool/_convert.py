@@ -1,50 +1,118 @@
-"""Swaps a model's pooling modules for fastpool's."""
+"""Makes a model's own pooling modules call fastpool, and undoes that.
 
-import functools
-from typing import Any, TypeVar, cast
+Tools look modules up by their exact class, so a converted module keeps its class. It gets a
+`forward` of its own, and the few other attributes that carry that through copies and scripting.
+"""
+
+import warnings
+from types import MethodType
+from typing import Any, TypeVar
 
 import torch
+from torch.nn import Module
 
-from fastpool import nn
+from fastpool import _forwards
 
-Model = TypeVar("Model", bound=torch.nn.Module)
-
-_OURS: dict[type, type] = {
-    getattr(torch.nn, name): getattr(nn, name) for name in torch.nn.modules.pooling.__all__
-}
+Model = TypeVar("Model", bound=Module)
 
 
-def _new_converted(subclass: type) -> Any:
-    converted: Any = _converted_class(subclass)
-    return converted.__new__(converted)
+def _new_converted(cls: type[Module]) -> Module:
+    """Pickles name this function."""
+    module = cls.__new__(cls)
+    convert_module(module)
+    return module
 
 
-@functools.cache
-def _converted_class(original: type) -> type | None:
-    if original in _OURS:
-        return _OURS[original]
-    theirs: Any = next((base for base in original.__mro__ if base in _OURS), None)
-    if theirs is None or getattr(original, "forward", None) is not theirs.forward:
-        return None
+torch.serialization.add_safe_globals([_new_converted])
 
-    # This class has no name to be found under, so a pickle names the user's.
-    def reduce(module: torch.nn.Module, _protocol: int) -> Any:
-        return _new_converted, (original,), module.__getstate__()
 
-    members = {"__module__": original.__module__, "__reduce_ex__": reduce}
-    return type(original.__name__, (original, _OURS[theirs]), members)
+def reduce_as(cls: type[Module], module: Module) -> Any:
+    """A bound method would keep a shallow copy tied to the original, and would not pickle."""
+    state = module.__getstate__()
+    if isinstance(state, dict):
+        state = {name: value for name, value in state.items() if not _is_ours(name, value)}
+    return _new_converted, (cls,), state
+
+
+def _reduce(module: Module, _protocol: int) -> Any:
+    return reduce_as(type(module), module)
+
+
+def _replicate(module: Module) -> Module:
+    replica = type(module)._replicate_for_data_parallel(module)
+    revert_module(replica)
+    convert_module(replica)
+    return replica
+
+
+_METHODS: dict[str, Any] = {"__reduce_ex__": _reduce, "_replicate_for_data_parallel": _replicate}
+_FUNCTIONS = [*_METHODS.values(), *_forwards.OF_TORCHS_CLASSES.values()]
+# TorchScript compiles one `forward` for all modules of a class that have the same attributes.
+_MARK = "_uses_fastpool"
+
+
+def _is_ours(name: str, value: Any) -> bool:
+    if isinstance(value, MethodType):
+        return value.__func__ in _FUNCTIONS
+    return name == _MARK or value is _forwards.UNPOOL_CONSTANTS
+
+
+def convert_module(module: Module) -> None:
+    forward = _forwards.OF_TORCHS_CLASSES.get(type(module).forward)
+    if forward is None or "forward" in vars(module):
+        return
+    for name, function in (_METHODS | {"forward": forward}).items():
+        vars(module)[name] = MethodType(function, module)
+    vars(module)[_MARK] = True
+    if not hasattr(module, "__constants__"):
+        vars(module)["__constants__"] = _forwards.UNPOOL_CONSTANTS
+
+
+def revert_module(module: Module) -> None:
+    for name, value in list(vars(module).items()):
+        if _is_ours(name, value):
+            del vars(module)[name]
+
+
+def _check_model(function: str, model: Any) -> None:
+    if not isinstance(model, Module):
+        raise TypeError(f"{function}(): model must be a torch.nn.Module, but got {model!r}")
 
 
 def convert(model: Model) -> Model:
     """Makes every pooling module in `model` use fastpool, in place, and returns `model`.
 
-    Each module stays the same object, so hooks and sharing survive. A subclass that has its own
-    `forward` is left alone.
+    Each module stays the same object of the same class, so hooks and sharing survive. A module
+    that has a `forward` other than torch's is left alone.
     """
-    if not isinstance(model, torch.nn.Module):
-        raise TypeError(f"convert(): model must be a torch.nn.Module, but got {model!r}")
+    _check_model("convert", model)
     for module in model.modules():
-        converted = _converted_class(cast(type, type(module)))
-        if converted is not None:
-            module.__class__ = converted
+        convert_module(module)
+    return model
+
+
+def _needs_fastpool(module: Module) -> bool:
+    if isinstance(module, torch.jit.ScriptModule):
+        return "fastpool::" in str(getattr(module, "inlined_graph", ""))
+    return any(cls.__module__.startswith("fastpool.") for cls in type(module).__mro__)
+
+
+def revert(model: Model) -> Model:
+    """Gives every pooling module in `model` back to torch, in place, and returns `model`.
+
+    The model then pickles and exports for someone without fastpool. A module that torch has no
+    equal of stays as it is, and a warning names it.
+    """
+    _check_model("revert", model)
+    staying = []
+    for name, module in model.named_modules():
+        revert_module(module)
+        if _needs_fastpool(module):
+            staying.append(f"{name or 'the model'} ({module._get_name()})")
+    if staying:
+        warnings.warn(
+            f"revert(): torch has no equal of {', '.join(staying)}, so the model still needs "
+            "fastpool",
+            stacklevel=2,
+        )
     return model

@@ -14,6 +14,7 @@ from torch.overrides import handle_torch_function
 
 from fastpool._arguments import is_sequence
 from fastpool._calling import caller
+from fastpool._torch_functions import call_torchs, goes_through_torch
 
 _Item = TypeVar("_Item")
 if TYPE_CHECKING:
@@ -180,7 +181,10 @@ def lp_pool(name: str) -> Function:
         padding: BroadcastingList1[int] = 0,
         dilation: BroadcastingList1[int] = 1,
     ) -> Tensor:
-        """`(sum of x ** p) ** (1 / p)` of each window; for infinite p, the extreme of `abs(x)`."""
+        """`(sum of x ** p) ** (1 / p)` of each window; for infinite p, the extreme of `abs(x)`.
+
+        `norm_type` may also be a tensor, such as a parameter with one exponent for each channel.
+        """
         if not torch.jit.is_scripting():
             return call(input, norm_type, kernel_size, stride, ceil_mode, padding, dilation)
         steps = kernel_size if stride is None else stride
@@ -276,9 +280,18 @@ def fractional_max_pool(name: str) -> tuple[Function, Function]:
     rank = _two if name.endswith("2d") else _three
 
     def run(input: Any, kernel_size: Any, size: Any, ratio: Any, indices: Any, samples: Any) -> Any:
+        given = {
+            "self": input,
+            "kernel_size": kernel_size,
+            "output_size": size,
+            "output_ratio": ratio,
+            "return_indices": indices,
+            "_random_samples": samples,
+        }
+        if goes_through_torch(name, given):
+            return call_torchs(name, given)
         if isinstance(input, torch.fx.Proxy):
-            arguments = (input, kernel_size, size, ratio, indices, samples)
-            return handle_torch_function(values, (input,), *arguments)
+            return handle_torch_function(values, (input,), *given.values())
         if size is None:
             ratios = ratio if ratio is None or is_sequence(ratio) else [ratio]
             size = _fractional_size(input, rank(), ratios)

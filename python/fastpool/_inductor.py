@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor
 from torch._inductor import decomposition, lowering
+from torch._inductor.virtualized import V
 from torch._prims_common import suggest_memory_format
 from torch.fx.experimental.symbolic_shapes import statically_known_true
 
@@ -140,6 +141,15 @@ def _argmax(input: Tensor, encoded: list[int], _samples: Any, *options: Any) -> 
         wins = (tap < best if smallest else tap > best) | tap.isnan()
         best, winners = torch.where(wins, tap, best), torch.where(wins, offset, winners)
     return tuple(_like_ours(each, input, channels_last) for each in (best, winners.to(winner_type)))
+
+
+@lowering.register_lowering(_ops._argmax.default, type_promotion_kind=None)
+def _call_argmax(*arguments: Any) -> Any:
+    """csrc/ops/ahead_of_time.cpp says why there is a second op."""
+    op, (*first, winner_type, channels_last) = _ops._argmax.default, arguments
+    if V.aot_compilation is True:
+        op, winner_type = _ops._argmax_by_size.default, winner_type.itemsize
+    return lowering.fallback_handler(op, False)(*first, winner_type, channels_last)
 
 
 @_replaces(_ops._scatter.default)

@@ -1,21 +1,17 @@
-"""The parts of `fastpool.nn`: one constructor and one `forward` for each family, of every rank.
+"""The parts of `fastpool.nn` for what torch lacks: one constructor and `forward` for each family.
 
 A scripted `forward` calls the op itself, so that TorchScript picks the overload for its padding.
 """
 
-from collections.abc import Callable
-from typing import TYPE_CHECKING, Any, Optional, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import torch
 from torch import Tensor
 
 from fastpool import functional
-from fastpool._arguments import to_padding
-from fastpool._calling import rank_of
-
-Forward = Callable[..., Any]
-# torch's unpooling modules name none, and so do not script.
-UNPOOL_CONSTANTS = ["kernel_size", "stride", "padding"]
+from fastpool._arguments import rank_of, to_padding
+from fastpool._forwards import Forward
+from fastpool._torch_functions import is_everywhere
 
 
 class AnyPadding(torch.nn.Module):
@@ -23,15 +19,18 @@ class AnyPadding(torch.nn.Module):
         padding: Any
         dilation: Any
 
+    def _padding_and_dilation(self) -> tuple[Any, Any]:
+        return self.padding, self.dilation
+
     def __prepare_scriptable__(self) -> "AnyPadding":
         """Stores the padding as the ops take it: one argument, and perhaps one more at the end."""
         name = type(self).__name__
         rank = next(
             rank_of(c.__name__) for c in type(self).__mro__ if c.__module__ == "fastpool.nn"
         )
-        self._padding, *after = to_padding(name, self.padding, rank)[1].values()
+        padding, self._dilation = self._padding_and_dilation()
+        self._padding, *after = to_padding(name, padding, rank)[1].values()
         self._after = tuple(after)
-        self.dilation = self.dilation  # TorchScript does not see a class's default
         return self
 
 
@@ -95,15 +94,26 @@ class AdaptiveMinPool(torch.nn.Module):
 
 
 class _Dilated(AnyPadding):
-    """Adds what torch's module lacks. The defaults serve modules that `convert` took over."""
+    """Adds what torch's module lacks. Pickles of format 1 may rely on these defaults."""
 
     padding = cast(Any, 0)
     dilation = cast(Any, 1)
+    # Without any, those names are free for a subclass to give a meaning of its own, as in torch.
+    _has_additions = True
+
+    def _add(self, dilation: Any, padding: Any = 0) -> None:
+        self._has_additions = not (is_everywhere(dilation, 1) and is_everywhere(padding, 0))
+        if self._has_additions:
+            self.dilation = dilation
+
+    def _padding_and_dilation(self) -> tuple[Any, Any]:
+        return self.padding, self.dilation if self._has_additions else 1
 
     def extra_repr(self) -> str:
         inherited = super().extra_repr()
-        added = ["padding"] * (self.padding != 0 and "padding" not in inherited)
-        added += ["dilation"] * (self.dilation != 1)
+        padding, dilation = self._padding_and_dilation()
+        added = ["padding"] * (not is_everywhere(padding, 0) and "padding" not in inherited)
+        added += ["dilation"] * (not is_everywhere(dilation, 1))
         return f"{inherited}, {_describe(self, *added)}" if added else inherited
 
 
@@ -120,7 +130,7 @@ class AvgPool1d(_Dilated):
         super().__init__(kernel_size, stride, padding, ceil_mode, count_include_pad)
         if isinstance(padding, str):
             self.padding = padding  # torch's constructor made a tuple of its letters
-        self.dilation = dilation
+        self._add(dilation)
 
 
 class AvgPool(_Dilated):
@@ -137,7 +147,7 @@ class AvgPool(_Dilated):
         super().__init__(
             kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
         )
-        self.dilation = dilation
+        self._add(dilation)
 
 
 class LPPool(_Dilated):
@@ -151,8 +161,12 @@ class LPPool(_Dilated):
         dilation: Any = 1,
     ) -> None:
         super().__init__(norm_type, kernel_size, stride, ceil_mode)
-        self.padding = padding
-        self.dilation = dilation
+        self._add(dilation, padding)
+        if self._has_additions:
+            self.padding = padding
+
+    def _padding_and_dilation(self) -> tuple[Any, Any]:
+        return (self.padding, self.dilation) if self._has_additions else (0, 1)
 
 
 def _both(name: str) -> tuple[Any, Any]:
@@ -193,10 +207,11 @@ def avg_1d_forward() -> Forward:
 
     def forward(self: Any, input: Tensor) -> Tensor:
         first = (input, self.kernel_size, self.stride)
-        last = (self.ceil_mode, self.count_include_pad, self.dilation)
+        last = (self.ceil_mode, self.count_include_pad)
         if not torch.jit.is_scripting():
-            return function(*first, self.padding, *last)
-        return op(*first, self._padding, *last, *self._after)
+            padding, dilation = self._padding_and_dilation()
+            return function(*first, padding, *last, dilation)
+        return op(*first, self._padding, *last, self._dilation, *self._after)
 
     return forward
 
@@ -206,10 +221,11 @@ def avg_forward(name: str) -> Forward:
 
     def forward(self: Any, input: Tensor) -> Tensor:
         first = (input, self.kernel_size, self.stride)
-        last = (self.ceil_mode, self.count_include_pad, self.divisor_override, self.dilation)
+        last = (self.ceil_mode, self.count_include_pad, self.divisor_override)
         if not torch.jit.is_scripting():
-            return function(*first, self.padding, *last)
-        return op(*first, self._padding, *last, *self._after)
+            padding, dilation = self._padding_and_dilation()
+            return function(*first, padding, *last, dilation)
+        return op(*first, self._padding, *last, self._dilation, *self._after)
 
     return forward
 
@@ -221,46 +237,7 @@ def lp_forward(name: str) -> Forward:
         stride = self.kernel_size if self.stride is None else self.stride
         first = (input, float(self.norm_type), self.kernel_size, stride, self.ceil_mode)
         if not torch.jit.is_scripting():
-            return function(*first, self.padding, self.dilation)
-        return op(*first, self._padding, self.dilation, *self._after)
-
-    return forward
-
-
-def adaptive_avg_forward(name: str) -> Forward:
-    function = getattr(functional, name)
-
-    def forward(self: Any, input: Tensor) -> Tensor:
-        return function(input, self.output_size)
-
-    return forward
-
-
-def adaptive_extreme_forward(name: str) -> Forward:
-    function = getattr(functional, name)
-
-    def forward(self, input: Tensor):  # type: ignore[no-untyped-def]
-        return function(input, self.output_size, self.return_indices)
-
-    return forward
-
-
-def fractional_forward(name: str) -> Forward:
-    function = getattr(functional, name)
-
-    def forward(self, input: Tensor):  # type: ignore[no-untyped-def]
-        size = (self.kernel_size, self.output_size, self.output_ratio)
-        return function(input, size[0], size[1], size[2], self.return_indices, self._random_samples)
-
-    return forward
-
-
-def unpool_forward(name: str) -> Forward:
-    function = getattr(functional, name)
-
-    def forward(
-        self: Any, input: Tensor, indices: Tensor, output_size: Optional[list[int]] = None
-    ) -> Tensor:
-        return function(input, indices, self.kernel_size, self.stride, self.padding, output_size)
+            return function(*first, *self._padding_and_dilation())
+        return op(*first, self._padding, self._dilation, *self._after)
 
     return forward

@@ -4,12 +4,7 @@ import contextlib
 import threading
 from collections.abc import Iterator
 
-import torch.compiler.config
-
-from fastpool._library import __version__, native
-
-# Graphs that are compiled meanwhile name our ops, so torch's caches must keep them apart.
-_CACHE_TAG = f"[fastpool {__version__}]"
+from fastpool._library import native
 
 _lock = threading.Lock()
 # Those who want it on. Blocks in different threads need not end in the order that they began.
@@ -24,12 +19,6 @@ def _update(add: object = None, remove: object = None, clear: bool = False) -> N
             _holders.add(add)
         _holders.discard(remove)
         native.set_override(bool(_holders))
-        tag = torch.compiler.config.cache_key_tag.replace(_CACHE_TAG, "")
-        torch.compiler.config.cache_key_tag = tag + _CACHE_TAG if _holders else tag
-
-
-def compiler_caches_know() -> bool:
-    return _CACHE_TAG in torch.compiler.config.cache_key_tag
 
 
 def enable() -> None:

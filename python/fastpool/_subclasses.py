@@ -8,22 +8,18 @@ import sys
 from importlib import import_module
 
 import torch
-from torch._guards import CompileContext
 from torch._subclasses.fake_tensor import FakeTensor
 from torch._subclasses.functional_tensor import FunctionalTensor
 
-from fastpool._override import compiler_caches_know
+from fastpool._compiling import compiler_takes_ours
 
 
-def takes_ours(tensor: torch.Tensor, replacing: bool) -> bool:
+def takes_ours(tensor: torch.Tensor, replaced: str) -> bool:
+    """`replaced` is the op of torch's that was called, or empty if ours was called by name."""
     if isinstance(tensor, (FakeTensor, FunctionalTensor)):
-        compiling = CompileContext.try_get() is not None and not torch.compiler.is_exporting()
-        if compiling:
-            import_module("fastpool._inductor")
-        # An exported program must not come to need fastpool by accident.
-        return not replacing or (compiling and compiler_caches_know())
+        return compiler_takes_ours() or not replaced
     distributed = sys.modules.get("torch.distributed.tensor")
     if distributed is not None and isinstance(tensor, distributed.DTensor):
-        import_module("fastpool._sharding")
-        return True
+        sharding = import_module("fastpool._sharding")
+        return not replaced or not sharding.torch_can_shard(replaced)
     return False

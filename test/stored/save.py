@@ -1,4 +1,4 @@
-"""Saves this release's files for test_stored.py: `PYTHONPATH=test python test/stored/save.py FOLDER`.
+"""Saves the files of a new format: `PYTHONPATH=test python test/stored/save.py FOLDER`.
 
 Run it with the oldest torch, since later ones open its files.
 """

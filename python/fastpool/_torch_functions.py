@@ -1,0 +1,168 @@
+"""torch's own pooling functions: which calls they take, and when a call of ours goes through them.
+
+A tool that looks at a call knows torch's functions and ops, and not ours. So while one is looking,
+we call torch's function, with the kernels under it switched to ours for that call alone.
+"""
+
+from collections.abc import Callable, Mapping
+from numbers import Integral
+from typing import Any
+
+import torch
+from torch.compiler import is_dynamo_compiling
+from torch.fx import Proxy
+from torch.overrides import _get_current_function_mode_stack
+from torch.utils._device import DeviceContext
+
+from fastpool._arguments import is_sequence, rank_of
+from fastpool._library import native
+
+#: Profilers replace these in place, so this is read at each call.
+CURRENT = vars(torch.nn.functional)
+ORIGINAL = {name: function for name, function in CURRENT.items() if "_pool" in name}
+ORIGINAL |= {f"max_unpool{rank}d": CURRENT[f"max_unpool{rank}d"] for rank in (1, 2, 3)}
+
+_SIZES = ("kernel_size", "stride", "padding", "dilation", "output_size", "output_ratio")
+
+
+def _run_by_dynamo(question: Callable[[], bool]) -> Callable[[], bool]:
+    """Dynamo has fixed answers for torch's own functions below, which are wrong for us.
+
+    This is `torch.compiler.assume_constant_result`, without its slow import.
+    """
+    vars(question)["_dynamo_marked_constant"] = True
+    return question
+
+
+@_run_by_dynamo
+def is_exporting() -> bool:
+    return torch.compiler.is_exporting()
+
+
+@_run_by_dynamo
+def is_in_onnx_export() -> bool:
+    return torch.onnx.is_in_onnx_export()
+
+
+def function_for(name: str) -> str:
+    """People and modules ask for indices with an argument, and tools expect that call."""
+    return name.removesuffix("_with_indices")
+
+
+def added_parameters(name: str) -> dict[str, int]:
+    """Those that our function has and torch's lacks, with the values that change nothing."""
+    if name.startswith("lp"):
+        return {"padding": 0, "dilation": 1}
+    return {"dilation": 1} if name.startswith("avg") else {}
+
+
+def _items(value: Any) -> list[Any]:
+    return list(value) if is_sequence(value) else [value]
+
+
+def is_everywhere(value: Any, number: int) -> bool:
+    return all(isinstance(item, Integral) and item == number for item in _items(value))
+
+
+def _takes_form(name: str, parameter: str, value: Any) -> bool:
+    rank = rank_of(name)
+    if isinstance(value, (list, tuple)):
+        if any(is_sequence(item) for item in value):
+            return False
+        if name.startswith(("max_pool", "avg_pool")) or parameter == "stride":
+            return True
+        if rank == 1 and (name.startswith("lp") or any(item is None for item in value)):
+            return False
+        return len(value) >= rank
+    if value is None or isinstance(value, (torch.SymInt, Proxy)):
+        return True
+    if parameter in ("output_size", "output_ratio"):
+        return isinstance(value, int)
+    return not isinstance(value, str) and not is_sequence(value)
+
+
+def _takes_padding(arguments: Mapping[str, Any]) -> bool:
+    pads, kernels = _items(arguments.get("padding", 0)), _items(arguments.get("kernel_size"))
+    return not any(
+        isinstance(pad, Integral) and isinstance(kernel, Integral) and 2 * int(pad) > int(kernel)
+        for pad, kernel in zip(pads * 3, kernels * 3, strict=False)
+    )
+
+
+def _is_exported_with_dynamic_sizes(name: str, input: Any) -> bool:
+    if not is_exporting() or not isinstance(input, torch.Tensor):
+        return False
+    from torch.fx.experimental.symbolic_shapes import has_static_value
+
+    return not all(has_static_value(size) for size in input.shape[-rank_of(name) :])
+
+
+def _takes_input(name: str, input: Any, arguments: Mapping[str, Any]) -> bool:
+    if not isinstance(input, torch.Tensor):
+        return True
+    if name == "avg_pool3d" and input.dim() >= 3:
+        for size, kernel in zip(input.shape[-3:], _items(arguments["kernel_size"]) * 3):  # noqa: B905
+            if isinstance(size, int) and isinstance(kernel, int) and size < kernel:
+                return False
+    if name == "fractional_max_pool3d" and _is_exported_with_dynamic_sizes(name, input):
+        return False  # torch's op would fix them
+    if input.dtype == torch.bool:
+        return False
+    return input.is_floating_point() or not (name == "max_pool1d" or "adaptive_max" in name)
+
+
+def torch_takes(name: str, arguments: Mapping[str, Any]) -> bool:
+    """Whether torch has a function `name` that takes these arguments, which are as they were given.
+
+    A module's attributes will do for them, since those have the names of the parameters.
+    """
+    added = added_parameters(name)
+    return (
+        name in ORIGINAL
+        and all(is_everywhere(arguments.get(each, usual), usual) for each, usual in added.items())
+        and all(
+            _takes_form(name, each, arguments.get(each)) for each in _SIZES if each not in added
+        )
+        and (name.startswith("max_unpool") or _takes_padding(arguments))
+        and _takes_input(name, arguments.get("self"), arguments)
+    )
+
+
+def _is_watched(name: str, input: Any) -> bool:
+    hooks = torch._C._autograd._top_saved_tensors_default_hooks(True)
+    if hooks is not None:
+        # A recomputation must save what its forward did, so nothing else may count here. Hooks
+        # that only move the saved tensors gain from our small ones.
+        return getattr(hooks[0], "__module__", None) == "torch.utils.checkpoint"
+    return (
+        type(input) not in (torch.Tensor, torch.nn.Parameter)
+        or torch._C._len_torch_dispatch_stack() > 0
+        or not all(isinstance(mode, DeviceContext) for mode in _get_current_function_mode_stack())
+        or CURRENT.get(function_for(name)) is not ORIGINAL.get(function_for(name))
+    )
+
+
+def goes_through_torch(name: str, arguments: Mapping[str, Any]) -> bool:
+    input = arguments["self"]
+    if is_in_onnx_export():
+        return False
+    if not is_dynamo_compiling() and native.is_in_overriding_call():
+        return False  # someone has put our function in the place of torch's
+    if isinstance(input, Proxy) or is_exporting():
+        return torch_takes(name, arguments)
+    # torch's Lp is a formula, which is slower than our op and overflows where that does not.
+    if is_dynamo_compiling() or torch.jit.is_tracing() or name.startswith("lp"):
+        return False
+    return _is_watched(name, input) and torch_takes(name, arguments)
+
+
+def call_torchs(name: str, arguments: Mapping[str, Any]) -> Any:
+    added = added_parameters(name)
+    values = [value for parameter, value in arguments.items() if parameter not in added]
+    if name == "max_pool1d" and _is_exported_with_dynamic_sizes(name, values[0]):
+        return ORIGINAL["max_pool1d_with_indices"](*values)[0]  # the other would fix the length
+    function = function_for(name)
+    values += [True] * (function != name)
+    if is_dynamo_compiling():
+        return ORIGINAL[function](*values)
+    return native.call_overriding(CURRENT[function], *values)
