@@ -70,7 +70,6 @@ void hand_poolings_to_torch(jit::Graph& graph) {
 }
 
 // The first pass of `optimize_for_inference` is a hook, which torch's CUDA library fills.
-// NOLINTNEXTLINE(bugprone-throwing-static-initialization): as TORCH_LIBRARY registers
 [[maybe_unused]] const bool kRegistered = [] {
   auto& hook = jit::getFuseFrozenConvAddReluImpl();
   hook = [torchs = hook](std::shared_ptr<jit::Graph>& graph) {

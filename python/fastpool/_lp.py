@@ -29,7 +29,9 @@ def with_tensor_exponent(rank: int, arguments: Mapping[str, Any]) -> Tensor:
         native.check_storage(name, "input", input)
         native.check_storage(name, "norm_type", power)
     average = _function("avg_pool", rank)
-    dtype = torch.result_type(input, power)
+    # `torch.result_type`, which does not compile.
+    keeps_dtype = power.dim() == 0 and input.is_floating_point()
+    dtype = input.dtype if keeps_dtype else torch.promote_types(input.dtype, power.dtype)
     wide = torch.promote_types(dtype, torch.float32) if dtype.is_floating_point else dtype
     base, power = input.to(wide), power.to(torch.promote_types(wide, power.dtype))
     # Below an exponent of 1 the slope at zero is infinite, and would turn a zero gradient to NaN.

@@ -42,7 +42,8 @@ class Branch(torch.nn.Module):
         if self.unpools:
             values, indices = self.down(x)
             return self.pool(values, indices) + self.function(values, indices, *self.arguments)
-        return self.pool(x) + self.function(x, *self.arguments)
+        # Exporters would merge two pools of one input.
+        return self.pool(x) + self.function(2 * x, *self.arguments)
 
     def forward(self, x):
         x = self.conv(x.reshape(-1, 3, *self.shape))
