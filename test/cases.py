@@ -174,6 +174,26 @@ def make_uneven_work(seed):
                 return _completed(rng, seed, family, shape, arguments)
 
 
+def make_batch(seed):
+    """Sums over a batch that is large enough to be planned otherwise than one of its samples."""
+    rng = random.Random(seed)
+    families = {name: share for name, share in FAMILIES.items() if name != "max_unpool"}
+    family = rng.choices(list(families), families.values())[0]
+    rank = rng.choice([2, 2, 3] if "fractional" in family else [1, 2, 2, 3])
+    budget = rng.choices([30_000, 300_000], [9, 1])[0]
+    while True:
+        sizes = [rng.randint(1, rng.choice([4, 16, 16, 40, 300, 20_000])) for _ in range(rank)]
+        batch, channels = rng.choice([2, 3, 9, 33, 70]), rng.choice([1, 1, 2, 3, 4, 8, 19, 40])
+        if batch * channels * math.prod(sizes) > budget:
+            continue
+        arguments, work = _arguments(rng, sizes, family)
+        if batch * channels * work <= 3 * budget:
+            break
+    case = _completed(rng, seed, family, (batch, channels, *sizes), arguments)
+    layout = rng.choice(["first", "last", "first", "last", "unaligned", "cropped", "cropped last"])
+    return replace(case, dtype=rng.choice([torch.float32, *FLOATS]), layout=layout)
+
+
 def _completed(rng, seed, family, shape, arguments):
     dtype = rng.choice(FLOATS)
     if family.endswith(("max_pool", "min_pool")) and "fractional" not in family:

@@ -136,12 +136,8 @@ class Checker:
         output, gradient, got = self.differentiate()
         expected = reference.lp(self.x, windows, p)
         assert_sum(output, expected, expected, roundings=12)
-        if not output.isfinite().all():
-            return None  # the norm is too large for float16
-        # The backward reads the rounded output.
         magnitudes = abs(reference.lp_backward(self.x, abs(gradient), windows, p))
-        rounding = torch.finfo(got.dtype).eps / min(torch.finfo(got.dtype).eps, 2**-23)
-        roundings = 24 + self.running_sum_roundings(windows) + abs(p - 1) * rounding
+        roundings = 24 + self.running_sum_roundings(windows) + abs(p - 1)
         return assert_sum(
             got, reference.lp_backward(self.x, gradient, windows, p), magnitudes, roundings
         )

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import torch
+from torch.testing import assert_close
 from torch.utils._python_dispatch import TorchDispatchMode
 
 import fastpool.functional as F
@@ -71,6 +72,24 @@ def test_opcheck(op, args, device):
 def test_opcheck_of_public_ops(op, args, device):
     x = torch.randn(2, 3, 7, 6, device=device, requires_grad=True)
     assert set(torch.library.opcheck(op, (x, *args)).values()) == {"SUCCESS"}
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_the_lp_output_may_be_changed_in_place(dtype, device):
+    x = torch.randn(2, 3, 6, 6, dtype=dtype, device=device)
+    got = with_gradient(lambda x: F.lp_pool2d(x, 2, 2).sub_(2).relu_(), x)
+    assert_close(got, with_gradient(lambda x: F.lp_pool2d(x, 2, 2).sub(2).relu(), x))
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+def test_stored_programs_may_pass_the_lp_output_to_its_backward(dtype, backend):
+    x = torch.rand(2, 3, 6, 6, dtype=dtype, device=backend)
+    _, (_, *windows) = calls_of(lambda x: F.lp_pool2d(x, 2, 2), x)[0]
+    output = ops._lp(x, *windows)
+    gradient = torch.rand_like(output)
+    (expected,) = torch.autograd.grad(F.lp_pool2d(x.requires_grad_(), 2, 2), x, gradient)
+    got = ops._lp_backward(gradient, x.detach(), output, *windows)
+    assert_close(got, expected, rtol=2 * torch.finfo(dtype).eps, atol=1e-6)
 
 
 @each_call

@@ -1,6 +1,7 @@
-"""The same bits whatever the run, the threads or the address, and no growth over time."""
+"""The same bits whatever the run, threads, address or batch, and no growth over time."""
 
 import ctypes
+import functools
 import gc
 from concurrent.futures import ThreadPoolExecutor
 
@@ -10,7 +11,7 @@ import torch
 
 import fastpool.functional as F
 from backends import SHIPPED
-from cases import lay_out, make_uneven_work
+from cases import lay_out, make_batch, make_long_line, make_uneven_work
 from examples import EXAMPLES, with_gradient
 
 # Large enough for many tiles, and covering each algorithm that sums.
@@ -37,7 +38,7 @@ CALLS = [
 
 
 def bits(tensors):
-    return [each.detach().cpu().numpy().tobytes() for each in tensors]
+    return [each.detach().cpu().flatten().view(torch.uint8).numpy().tobytes() for each in tensors]
 
 
 @pytest.mark.usefixtures("_threads_restored")
@@ -73,6 +74,84 @@ def test_threads_change_no_bit_of_random_calls(backend, pytestconfig):
             gradient = torch.rand_like(output)
             results.add(tuple(bits([output, *torch.autograd.grad(output, input, gradient)])))
         assert len(results) == 1, case
+
+
+def assert_batch_changes_no_bit(pool, input, *others):
+    """Compares the first sample, the last and the later half, each pooled alone, with the batch."""
+    gradient = torch.randn_like(pool(input, *others))
+    # Some sums are of nothing but negative zeros, and may lose that sign.
+    gradient[torch.rand_like(gradient) < 0.2] = -0.0
+
+    def run(samples):
+        part = input[samples].detach().requires_grad_()
+        output = pool(part, *(each[samples] for each in others))
+        return output, *torch.autograd.grad(output, part, gradient[samples])
+
+    whole = run(slice(None))
+    for samples in (slice(1), slice(-1, None), slice(len(input) // 2, None)):
+        same = bits(run(samples)) == bits(each[samples] for each in whole)
+        assert same, samples
+
+
+def test_the_batch_changes_no_bit_of_random_calls(backend, pytestconfig):
+    first = pytestconfig.getoption("seed")
+    for seed in range(first, first + pytestconfig.getoption("cases") // 10):
+        case = make_batch(seed)
+        torch.manual_seed(seed)
+        values = torch.randn(case.shape, device=backend).to(case.dtype)
+        if case.family == "lp_pool":
+            values = values.abs()
+        elif "avg" in case.family or "sum" in case.family:
+            values[torch.rand_like(values) < 0.2] = -0.0
+
+        def pool(x, samples, case=case):
+            options = {"_random_samples": samples} if "fractional" in case.family else {}
+            return getattr(F, case.name)(x, **case.arguments, **options)
+
+        samples = torch.rand(*case.shape[:2], case.rank).to(values)
+        try:
+            assert_batch_changes_no_bit(pool, lay_out(values, case.layout, None), samples)
+        except AssertionError as error:
+            raise AssertionError(case) from error
+
+
+@pytest.mark.parametrize("backend", SHIPPED, indirect=True)
+def test_the_batch_changes_no_bit_of_long_lines(backend, pytestconfig):
+    first = pytestconfig.getoption("seed")
+    for seed in range(first, first + pytestconfig.getoption("cases") // 50):
+        case = make_long_line(seed)
+        values = torch.rand(17, *case.shape[1:], device=backend)
+        pool = functools.partial(getattr(F, case.name), **case.arguments)
+        try:
+            assert_batch_changes_no_bit(pool, lay_out(values, ["first", "last"][seed % 2], None))
+        except AssertionError as error:
+            raise AssertionError(case) from error
+
+
+# Each is planned in one way for a sample, and could be in another for the batch.
+BATCHES = [
+    ((64, 16, 13, 13), lambda x: F.adaptive_avg_pool2d(x, 6)),
+    ((40, 3, 12, 12), lambda x: F.max_pool2d(x, 5, 3, 2)),
+    ((17, 1, 9000), lambda x: F.avg_pool1d(x, 12, 12, 5)),
+    ((9, 4, 1, 600), lambda x: F.adaptive_avg_pool2d(x, (1, 3))),
+    ((9, 1, 300, 7), lambda x: F.avg_pool2d(x, (300, 2), 2)),
+    ((9, 1, 20, 20), lambda x: F.avg_pool2d(x, 4, 1)),
+    ((40, 64, 1, 49), lambda x: F.adaptive_avg_pool2d(x, 1)),
+]
+
+
+@pytest.mark.parametrize("layout", ["first", "last"])
+@pytest.mark.parametrize(("shape", "pool"), BATCHES)
+def test_the_batch_changes_no_bit(shape, pool, layout, backend):
+    assert_batch_changes_no_bit(pool, lay_out(torch.randn(shape, device=backend), layout, None))
+
+
+@pytest.mark.parametrize("channels", [3, 40])
+def test_a_sample_has_the_same_bits_unbatched_and_under_vmap(channels, backend):
+    x = torch.randn(4, 9, channels, 30, 14, device=backend)
+    pool = functools.partial(F.adaptive_avg_pool2d, output_size=(20, 6))
+    got = [torch.vmap(pool)(x)[3, 8], torch.vmap(pool)(x[3])[8], pool(x[3])[8], pool(x[3, 8])]
+    assert len(set(bits(got))) == 1
 
 
 def test_many_python_threads(device):

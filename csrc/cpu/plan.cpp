@@ -2,6 +2,7 @@
 
 #include <limits>
 
+#include "cpu/table.h"
 #include "cpu/tuning.h"
 #include "window/element.h"
 
@@ -20,6 +21,7 @@ class Planner {
       : geometry_(problem.geometry),
         to_(problem.direction),
         vectors_(vectors),
+        adds_(problem.adds()),
         routes_(vectors.has_code && !forward()),
         load_cost_(problem.dtype == Dtype::kFloat16 || problem.dtype == Dtype::kBFloat16
                        ? tuning::kTapsPerHalfLoad
@@ -37,6 +39,7 @@ class Planner {
     choose_passes();
     if (is_direct_cheaper()) make_direct();
     choose_tile(threads);
+    if (!plan_.is_direct && may_join()) choose_joins();
     plan_.tiles_per_thread = ceil_div(tuning::kThreadElements, cost().elements);
     return plan_;
   }
@@ -49,7 +52,14 @@ class Planner {
     slides = slides && (a != kWidth || method == Method::kTurn || !has_few_channels());
     const bool fans = !forward() && method == Method::kAcross && axis.is_undilated() &&
                       axis.stride == 2 && (axis.kernel == 2 || axis.kernel == 3);
-    return {a, method, slides, fans};
+    const bool is_line = geometry_.axes[kDepth].is_unit() && geometry_.axes[kHeight].is_unit();
+    const int64_t taps = forward() ? axis.kernel : ceil_div(axis.kernel, axis.stride);
+    return {.axis = a,
+            .method = method,
+            .slides = slides,
+            .keeps_pivots = slides && adds_ && is_line && method == Method::kTurn,
+            .is_long = slides && taps > tuning::kLongestRunningSum,
+            .fans = fans};
   }
 
  private:
@@ -72,12 +82,37 @@ class Planner {
       if (axis.is_identity() && !adds_code && a != kWidth) continue;
       plan_.passes[plan_.pass_count++] = pass_for(a);
     }
-    Pass& first = plan_.passes[0];
-    first.streams = may_stream(first.axis);
+    plan_.passes[0].streams = may_stream(plan_.passes[0].axis);
+  }
+
+  // Such a plan never shares channels out, which would make a row's width depend on the threads.
+  bool may_join() const {
+    const Pass& first = plan_.passes[0];
     const bool streams_many_pixels = first.streams && first.axis == kWidth &&
                                      geometry_.axes[kWidth].kernel >= tuning::kFewestJoinedRows;
     const int64_t most = streams_many_pixels ? tuning::kMostJoinedChannels : tuning::kChannelGroup;
-    for (Pass& pass : plan_.passes) pass.joins = geometry_.inner <= most;
+    return geometry_.inner <= most;
+  }
+
+  // Rows are joined only where they touch in every tile, be it in the tensor or in a copy.
+  void choose_joins() {
+    Extent size = plan_.source.size;
+    for (int a = 0; a < kAxes && geometry_.samples == nullptr; ++a) {
+      const Axis<int64_t>& axis = geometry_.axes[a];
+      size[dim_of(a)] = sources_of(axis, to_, {0, axis.results(to_)}).count;
+    }
+    for (int i = 0; i < plan_.pass_count; ++i) {
+      Pass& pass = plan_.passes[i];
+      bool touch = geometry_.axes[pass.axis].dilation == 1;
+      int64_t row = 1;
+      for (int d = dim_of(pass.axis) + 1; d < kDims; ++d) {
+        touch = touch && plan_.tiles[d] == 1 && (i > 0 || size[d] == plan_.source.size[d]);
+        row *= size[d];
+      }
+      pass.joins = touch && (pass.streams ? row <= tuning::kMostJoinedChannels
+                                          : row < vectors_.block_lanes());
+      size[dim_of(pass.axis)] = plan_.result.size[dim_of(pass.axis)];
+    }
   }
 
   bool may_stream(int a) const {
@@ -225,7 +260,11 @@ class Planner {
 
     const bool sampled = geometry_.samples != nullptr;
     if (sampled) plan_.tile[kOuter] = 1;  // each plane has its own windows
-    shrink(kOuter, 1, ceil_div(row_unit, rows), small);
+    const int64_t fewest_planes = ceil_div(row_unit, rows);
+    shrink(kOuter, 1, fewest_planes, small);
+    // Where an axis is cut decides the order of a sum, so a small batch is cut as a large one is.
+    const int64_t planes = plan_.tile[kOuter];
+    if (adds_ && !sampled) plan_.tile[kOuter] = std::max(planes, fewest_planes);
     shrink(dim_of(kDepth), fewest_results(kDepth), 1, small);
     const int64_t turned_rows =
         row_unit * plan_.result.size[dim_of(kHeight)] / turned[dim_of(kHeight)];
@@ -235,8 +274,9 @@ class Planner {
     const int64_t run = geometry_.inner * ceil_div(width.input, width.results(to_));
     shrink(dim_of(kWidth), std::max(fewest_results(kWidth), ceil_div(tuning::kShortestRun, run)),
            geometry_.inner == 1 && run < vectors_.lanes ? vectors_.lanes : 1, small);
+    plan_.tile[kOuter] = planes;
 
-    if (plan_.is_direct || plan_.passes[0].joins) {
+    if (plan_.is_direct || may_join()) {
       count_tiles();  // every tile must keep its channels
       return;
     }
@@ -262,6 +302,7 @@ class Planner {
   const Geometry<int64_t>& geometry_;
   Direction to_;
   VectorShape vectors_;
+  bool adds_;
   bool routes_;
   double load_cost_;
   Plan plan_;
@@ -281,8 +322,8 @@ VectorShape usual_vectors(const Problem& problem, int vector_bytes) {
   return {vector_bytes / lane_bytes, lane_bytes, problem.winner_format != Winners::kNone};
 }
 
-Method width_method(const Problem& problem, VectorShape vectors) {
-  return Planner(problem, vectors).pass_for(kWidth).method;
+Pass width_pass(const Problem& problem, VectorShape vectors) {
+  return Planner(problem, vectors).pass_for(kWidth);
 }
 
 bool routes_in_passes(const Problem& problem, int vector_bytes) {
@@ -294,7 +335,7 @@ bool routes_in_passes(const Problem& problem, int vector_bytes) {
   };
   if (problem.winner_format != Winners::kOffset8 || geometry.any_axis(is_unsteady)) return false;
   const VectorShape vectors = usual_vectors(problem, vector_bytes);
-  if (width_method(problem, vectors) == Method::kTurn) return false;
+  if (width_pass(problem, vectors).method == Method::kTurn) return false;
 
   // Passes pay for every tap and every input; a scatter only for every window.
   double results = 1;

@@ -21,11 +21,14 @@ enum class Method : uint8_t {
 struct Pass {
   int axis = kWidth;
   Method method = Method::kAcross;
-  bool slides = false;   // overlapping windows share their partial results
+  bool slides = false;  // overlapping windows share their partial results
+  // A sliding sum that must give the same bits wherever tiles or segments cut its axis.
+  bool keeps_pivots = false;
+  bool is_long = false;  // see simd/slide_long.h
   bool fans = false;     // see Run
   bool streams = false;  // see simd/stream.h
-  // Narrow rows may be folded several at a time. That reorders a sum, so such a plan never shares
-  // channels out, which would make a row's width depend on the threads.
+  // Narrow rows are folded several at a time. That reorders a sum, so it is decided here, and not
+  // by how a tile's rows happen to lie.
   bool joins = false;
 };
 
@@ -51,14 +54,14 @@ struct Plan {
   int64_t tiles_per_thread = 1;
 };
 
-// The order of every sum follows from the problem and the vectors alone: `threads` only decides
-// how channels are shared out.
+// The order of every sum follows from one plane and the vectors alone. `threads` and the number of
+// planes only decide how channels and planes are shared out.
 Plan make_plan(const Problem& problem, VectorShape vectors, int threads);
 
 // Those that most jobs for this problem compute with.
 VectorShape usual_vectors(const Problem& problem, int vector_bytes);
 
-Method width_method(const Problem& problem, VectorShape vectors);
+Pass width_pass(const Problem& problem, VectorShape vectors);
 
 // Whether a max backward goes through passes, and not through a scatter.
 bool routes_in_passes(const Problem& problem, int vector_bytes);

@@ -1,5 +1,8 @@
 // Stages a few long lines as many short ones.
+#include <ATen/Parallel.h>
+
 #include "cpu/plan.h"
+#include "cpu/shares.h"
 #include "cpu/staging.h"
 #include "cpu/table.h"
 #include "cpu/tuning.h"
@@ -14,14 +17,25 @@ struct Segments {
   int64_t source_step = 0;
   int64_t count = 0;
 
-  Segments(const Axis<int64_t>& axis, Direction to) {
-    const int64_t margin = ceil_div(axis.extent(), axis.stride);
-    const int64_t windows =
-        std::max(tuning::kSegmentInputs / axis.stride, tuning::kRowsPerSharedRow * margin);
+  // Sliding windows are cut where they move to a new pivot, so they add as in the whole line.
+  Segments(const Axis<int64_t>& axis, Direction to, bool keeps_pivots) {
     const bool forward = to == Direction::kForward;
-    first = {forward ? margin : axis.start(margin), forward ? windows : windows * axis.stride};
+    const int64_t margin = ceil_div(axis.extent(), axis.stride);
+    const int64_t unit = keeps_pivots ? windows_per_pivot(axis, to) : 1;
+    const int64_t fewest =
+        std::max(tuning::kSegmentInputs / axis.stride, tuning::kRowsPerSharedRow * margin);
+    const int64_t windows = fewest / unit * unit;
+    int64_t head = margin;
+    if (forward) {
+      first = {head, windows};
+    } else if (keeps_pivots) {
+      head = axis.before / axis.stride + 2 * unit;
+      first = {axis.end(head - unit), windows * axis.stride};
+    } else {
+      first = {axis.start(head), windows * axis.stride};
+    }
     source_step = forward ? windows * axis.stride : windows;
-    count = (axis.output - 2 * margin - 1) / windows;
+    count = (axis.output - head - margin - 1) / windows;
   }
 };
 
@@ -49,7 +63,17 @@ Problem piece_of(const Problem& problem, int64_t line, Span<int64_t> results) {
   piece.result = static_cast<uint8_t*>(problem.result) + result_at * bytes;
   if (problem.winners != nullptr)
     piece.winners = static_cast<uint8_t*>(problem.winners) + result_at;
+  if (problem.norms != nullptr) {
+    piece.norms = static_cast<uint8_t*>(problem.norms) + result_at * wide_size_of(problem.dtype);
+  }
   return piece;
+}
+
+// Without the padding at the ends of their line, these windows are reduced a vector at a time.
+bool cuts_reorder_sums(const Problem& problem, const Pass& pass, VectorShape vectors) {
+  const Axis<int64_t>& axis = problem.geometry.axes[kWidth];
+  return problem.adds() && problem.direction == Direction::kForward && !pass.slides &&
+         problem.geometry.inner == 1 && axis.dilation == 1 && axis.kernel >= vectors.lanes;
 }
 
 }  // namespace
@@ -64,18 +88,21 @@ bool gains_from_segments(const Problem& problem, int vector_bytes) {
     return false;
   }
   const VectorShape vectors = usual_vectors(problem, vector_bytes);
-  return problem.geometry.outer < vectors.lanes &&
-         Segments(width, problem.direction).count >= vectors.lanes &&
-         width_method(problem, vectors) == Method::kTurn;
+  const Pass pass = width_pass(problem, vectors);
+  const int64_t lines =
+      cuts_reorder_sums(problem, pass, vectors) ? problem.sample_outer : problem.geometry.outer;
+  return lines < vectors.lanes && pass.method == Method::kTurn &&
+         Segments(width, problem.direction, pass.keeps_pivots).count >= vectors.lanes;
 }
 
-void pool_segments(const Problem& problem, Transpose transpose, Pool pool) {
+void pool_segments(const Problem& problem, int vector_bytes, Transpose transpose, Pool pool) {
   const Direction to = problem.direction;
   const Axis<int64_t>& axis = problem.geometry.axes[kWidth];
   const int64_t inner = problem.geometry.inner;
-  const Segments segments(axis, to);
+  const Pass pass = width_pass(problem, usual_vectors(problem, vector_bytes));
+  const Segments segments(axis, to, pass.keeps_pivots);
   const int64_t tail = segments.first.first + segments.count * segments.first.count;
-  for (int64_t line = 0; line < problem.geometry.outer; ++line) {
+  const auto pool_line = [&](int64_t line) {
     pool(piece_of(problem, line, {0, segments.first.first}));
     Problem middle = piece_of(problem, line, segments.first);
     middle.geometry.outer = segments.count;
@@ -84,7 +111,14 @@ void pool_segments(const Problem& problem, Transpose transpose, Pool pool) {
     source.add({segments.count, segments.source_step * inner});
     pool_partial_copies(middle, source, transpose, pool);
     pool(piece_of(problem, line, {tail, axis.results(to) - tail}));
-  }
+  };
+  // Threads share out the lines if those are enough, and otherwise the segments of each.
+  const int64_t lines = problem.geometry.outer;
+  const int64_t parts =
+      ceil_div<int64_t>(axis.input * inner * size_of(problem.dtype), tuning::kMostScratchBytes);
+  const bool shares_lines = lines >= std::min<int64_t>(parts, at::get_num_threads());
+  share_out(lines, shares_lines ? ceil_div(tuning::kThreadElements, axis.input * inner) : lines,
+            [&](Shares& shares) { shares.for_each_item(pool_line); });
 }
 
 }  // namespace fastpool::cpu

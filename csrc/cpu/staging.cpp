@@ -43,9 +43,10 @@ Operands operands_of(Problem& problem) {
     operands.push_back({const_cast<const void**>(&problem.winners),
                         static_cast<int64_t>(size_of(problem.winner_format)), outputs, forward});
   }
-  if (problem.input != nullptr) {
-    operands.append(
-        {{&problem.input, bytes, inputs, false}, {&problem.output, bytes, outputs, false}});
+  if (problem.input != nullptr) operands.push_back({&problem.input, bytes, inputs, false});
+  if (problem.norms != nullptr) {
+    operands.push_back({const_cast<const void**>(&problem.norms),
+                        static_cast<int64_t>(wide_size_of(problem.dtype)), outputs, forward});
   }
   return operands;
 }
@@ -83,6 +84,13 @@ int64_t planes_in_group(const Problem& problem) {
   return tuning::kMostBlockBytes / static_cast<int64_t>(size_of(problem.dtype));
 }
 
+// Staging changes the order of a sum, so for those it is one sample that must have the planes.
+bool has_planes_for_group(const Problem& problem, int64_t group) {
+  if (!problem.adds()) return problem.geometry.outer >= group;
+  const int64_t idle = group - problem.sample_outer;
+  return 2 * idle <= group || plane_bytes_of(problem) <= tuning::kMostIdleStagedBytes / idle;
+}
+
 // Fills a stand-in, in which each group of planes is interleaved, or empties one that was written.
 void turn_planes(const Operand& tensor, const Operand& stand_in, Span<int64_t> planes,
                  int64_t group, Transpose transpose) {
@@ -107,7 +115,7 @@ bool gains_from_planes_as_channels(const Problem& problem, int vector_bytes) {
   const int64_t group = planes_in_group(problem);
   const auto element_bytes = static_cast<int>(size_of(problem.dtype));
   const auto few_bytes = static_cast<int64_t>(tuning::kEmptyVectorShare * vector_bytes);
-  if (geometry.samples != nullptr || geometry.outer < group ||
+  if (geometry.samples != nullptr || !has_planes_for_group(problem, group) ||
       geometry.inner * element_bytes > few_bytes) {
     return false;
   }
@@ -128,7 +136,7 @@ bool gains_from_planes_as_channels(const Problem& problem, int vector_bytes) {
   }
 
   if (find_strip_window(problem, vector_bytes)) return row * element_bytes < few_bytes;
-  const Method method = width_method(problem, vectors);
+  const Method method = width_pass(problem, vectors).method;
   if (method == Method::kAcross && width.output == 1) {
     // Its few channels fill no vector unless the pixels are enough to be joined.
     return width.input < tuning::kFewestJoinedRows;
@@ -179,7 +187,11 @@ bool gains_from_partial_copies(const Problem& problem, const View& source) {
 void pool_partial_copies(const Problem& problem, const View& source, Transpose transpose,
                          Pool pool) {
   int64_t count = ceil_div(tuning::kMostScratchBytes, plane_bytes_of(problem));
-  if (const int64_t group = planes_in_group(problem); count > group) count -= count % group;
+  if (const int64_t group = planes_in_group(problem); count > group) {
+    count -= count % group;
+  } else if (problem.adds() && gains_from_planes_as_channels(problem, kMostVectorBytes)) {
+    count = group;  // fewer would be staged all the same
+  }
   for_each_part(problem, count, [&](Part& part, const Operands& whole, Span<int64_t> planes) {
     Geometry<int64_t>& geometry = part.problem.geometry;
     geometry.outer = planes.count;

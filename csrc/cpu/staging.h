@@ -21,7 +21,7 @@ void pool_gathered_taps(const Problem& problem, Pool pool);
 
 // A few long lines are too few to turn, so overlapping segments of each become planes.
 bool gains_from_segments(const Problem& problem, int vector_bytes);
-void pool_segments(const Problem& problem, Transpose transpose, Pool pool);
+void pool_segments(const Problem& problem, int vector_bytes, Transpose transpose, Pool pool);
 
 // A source that is not dense is copied a few planes at a time.
 bool gains_from_partial_copies(const Problem& problem, const View& source);

@@ -73,6 +73,15 @@ void fill_runs(Table& table, const Axis<int64_t>& axis, Direction to, const Pass
                          std::ssize(table.runs) * tuning::kShortRun > table.results.count;
 }
 
+// The pivot that result `x` has in a pass over the whole axis.
+int64_t pivot_of(const Axis<int64_t>& axis, Direction to, int64_t x) {
+  const int64_t period =
+      windows_per_pivot(axis, to) * (to == Direction::kForward ? axis.stride : 1);
+  const int64_t first = axis.span(to, 0).count;
+  const int64_t passed = ceil_div(std::max<int64_t>(axis.span(to, x).first + 1 - first, 0), period);
+  return std::min(first + passed * period, axis.sources(to));
+}
+
 Phase phase_at(const Table& table, const Axis<int64_t>& axis, Direction to, int64_t x) {
   if (to == Direction::kForward) {
     return {static_cast<int>(axis.kernel), axis.start(x) - table.sources.first, 0};
@@ -174,13 +183,17 @@ Span<int64_t> sources_of(const Axis<int64_t>& axis, Direction to, Span<int64_t> 
   return {first.first, last.first + last.count - first.first};
 }
 
+int64_t windows_per_pivot(const AxisShape<int64_t>& axis, Direction to) {
+  return to == Direction::kForward ? ceil_div(axis.kernel, axis.stride) : axis.kernel / axis.stride;
+}
+
 void fill_table(Table& table, const Axis<int64_t>& axis, Direction to, const Pass& pass,
                 VectorShape vectors) {
   table.step = axis.step(to);
   table.code_range = axis.weight;
   table.streams = pass.streams;
   table.joins = pass.joins;
-  table.most_taps = std::min(axis.kernel, table.sources.count);
+  table.most_taps = std::min(axis.most_taps(to), table.sources.count);
   if (to == Direction::kForward) {
     table.code_step = axis.weight * (axis.codes_are_indices ? axis.dilation : 1);
   } else {
@@ -191,6 +204,12 @@ void fill_table(Table& table, const Axis<int64_t>& axis, Direction to, const Pas
   } else {
     fill_runs(table, axis, to, pass, vectors.has_code);
   }
+  if (!pass.slides) return;
+  const Run& first = table.runs.front();
+  table.is_long = pass.is_long;
+  table.first_pivot = pass.keeps_pivots && first.taps > 0
+                          ? pivot_of(axis, to, table.results.first) - table.sources.first
+                          : first.first + first.taps;
 }
 
 void fill_counts(Table& table, int a, const Problem& problem, VectorShape vectors) {

@@ -67,6 +67,8 @@ struct Table {
   int64_t code_range = 1;
   int64_t most_taps = 0;
   c10::SmallVector<Run, 4> runs;  // all of length 1 for a pass that slides
+  int64_t first_pivot = 0;
+  bool is_long = false;
   bool has_short_runs = false;
   bool streams = false;
   bool joins = false;
@@ -75,10 +77,18 @@ struct Table {
   c10::SmallVector<std::byte, 128> counts;
   // With few channels the width repeats each count for them, so that a row is one loop.
   bool counts_each_channel = false;
+
+  // The pivot of the sliding windows that begin with this one.
+  int64_t pivot_from(const Run* run) const {
+    return run == runs.data() ? first_pivot : run->first + run->taps;
+  }
 };
 
 // The sources that these results read.
 Span<int64_t> sources_of(const Axis<int64_t>& axis, Direction to, Span<int64_t> results);
+
+// How many windows lie between the pivots of a pass that slides along a whole axis.
+int64_t windows_per_pivot(const AxisShape<int64_t>& axis, Direction to);
 
 void fill_table(Table& table, const Axis<int64_t>& axis, Direction to, const Pass& pass,
                 VectorShape vectors);

@@ -58,6 +58,9 @@ constexpr int64_t kCachedTables = 64;
 
 // Sliding costs about three steps an output however long the window, and some bookkeeping.
 constexpr int64_t kFewestSlideTaps = 9;
+// Sliding sums of more taps than this carry their rounding errors along. Shorter ones drift no
+// more than torch's own, and save the work.
+constexpr int64_t kLongestRunningSum = 64;
 // Up to here, one shifted load for each tap beats transposing the rows to slide along them.
 constexpr int64_t kMostShiftedTaps = 11;
 // The furthest that shifted loads reach beyond a row, and so the margin around scratch memory.
@@ -71,7 +74,7 @@ constexpr double kTapsPerScatteredChannel = 5;
 constexpr int64_t kFewestTurnedRows = 2;
 
 // Long windows are summed as a tree with this many branches, which keeps the error near torch's
-// cascade sum and the rows in flight within what prefetchers follow.
+// cascade sum and the rows in flight within what prefetchers follow. A LongSum settles as often.
 constexpr int64_t kBranches = 16;
 // The columns of one such tree, so that its levels stay in cache.
 constexpr int64_t kTreeColumns = 2048;
@@ -116,6 +119,9 @@ constexpr int64_t fewest_band_windows(int kernel, int stride) {
 constexpr int64_t kStagedBytes = int64_t{128} << 10;
 // Rows that are nearly empty, or that carry codes, gain from staging even if it outgrows L2.
 constexpr int64_t kMostStagedBytes = int64_t{1} << 20;
+// Sums are staged in every batch or in none. One sample alone may then leave half of its group of
+// planes empty, or this many bytes of it, which take about as long as the call's own overhead.
+constexpr int64_t kMostIdleStagedBytes = int64_t{32} << 10;
 // Planes are staged as channels when their own channels, or their rows, fill less of a vector.
 constexpr double kEmptyVectorShare = 0.5;
 // Rows shorter than this many vectors are mostly edge for a window too long for a strip.

@@ -19,7 +19,7 @@ Problem with_aligned_tensors(Problem problem, Device& device) {
   align(problem.source, sources, bytes);
   if (problem.direction == Direction::kBackward) {
     align(problem.winners, sources, size_of(problem.winner_format));
-    align(problem.output, sources, bytes);
+    align(problem.norms, sources, wide_size_of(problem.dtype));
     align(problem.input, geometry.result_count(problem.direction), bytes);
   }
   return problem;

@@ -4,13 +4,14 @@
 #include "cuda/access.h"
 #include "cuda/launch.h"
 #include "cuda/narrow.h"
+#include "cuda/running.h"
 #include "cuda/work.h"
 #include "window/taps.h"
 #include "window/winners.h"
 
 namespace fastpool::cuda {
 
-template <Direction kTo, class I, class Source, class Sink>
+template <Direction kTo, class I, bool kLong, class Source, class Sink>
 struct General {
   using Index = I;
   using State = typename Sink::State;
@@ -70,12 +71,13 @@ struct General {
     const auto count = [&](int a, Index tap) {
       return kTo == Direction::kBackward ? source.codec.count(axes[a], from(a, tap)) : 1;
     };
-    State state = State::none();
+    State start = State::none();
     if constexpr (State::kFindsWinners) {
       const bool is_empty = std::min({spans[0].count, spans[1].count, spans[2].count}) == 0;
-      state = State::starting_at(is_empty ? kNoWinner
+      start = State::starting_at(is_empty ? kNoWinner
                                           : code(kDepth, 0) + code(kHeight, 0) + code(kWidth, 0));
     }
+    Running<State, kLong> state(start);
     FASTPOOL_KEEP_LOOP
     for (Index d = 0; d < spans[kDepth].count; ++d) {
       const Index slice_code = code(kDepth, d);
@@ -94,7 +96,7 @@ struct General {
         }
       }
     }
-    return state;
+    return state.total();
   }
 };
 
@@ -114,11 +116,19 @@ void general(Geometry<int64_t> geometry, const Source& source, const Sink& sink,
       height.results(kTo),
       std::max<int64_t>(std::min(most_rows, results / tuning::kResidentThreads), 1));
   const int64_t rows = ceil_div(height.results(kTo), bands);
-  launch(
-      General<kTo, Index, Source, Sink>{
-          source, sink, with_index<Index>(geometry), Divider<Index>(static_cast<Index>(packs)),
-          Places<Index>({depth.results(kTo), bands, width.results(kTo)}), static_cast<Index>(rows)},
-      results / height.results(kTo) * bands, device);
+  const Places<Index> places({depth.results(kTo), bands, width.results(kTo)});
+  const int64_t threads = results / height.results(kTo) * bands;
+  const auto run = [&]<bool kLong>() {
+    launch(General<kTo, Index, kLong, Source, Sink>{source, sink, with_index<Index>(geometry),
+                                                    Divider<Index>(static_cast<Index>(packs)),
+                                                    places, static_cast<Index>(rows)},
+           threads, device);
+  };
+  if constexpr (Sink::State::kRounds) {
+    if (most_taps(geometry, kTo) > tuning::kLongestRunningSum)
+      return run.template operator()<true>();
+  }
+  run.template operator()<false>();
 }
 
 }  // namespace fastpool::cuda

@@ -34,7 +34,7 @@ Problem slice(Problem problem, int64_t first, int64_t count) {
   advance(problem.source, geometry.source_plane(problem.direction), bytes);
   advance(problem.result, geometry.result_plane(problem.direction), bytes);
   advance(problem.input, geometry.input_plane(), bytes);
-  advance(problem.output, geometry.output_plane(), bytes);
+  advance(problem.norms, geometry.output_plane(), wide_size_of(problem.dtype));
   advance(problem.winners, geometry.output_plane(), size_of(problem.winner_format));
   if (geometry.samples != nullptr) geometry.samples += first * geometry.samples_per_plane;
   geometry.outer = count;
@@ -49,10 +49,10 @@ void pool_within(const Problem& problem, Device& device, int64_t narrow_limit) {
   const int64_t outputs = geometry.output_plane() * geometry.inner;
   int64_t fitting = narrow_limit / std::max(inputs, outputs);
   if (fitting < geometry.outer) {
-    // Every slice must start where a pack can.
+    // Slices had best start where any pack can. Those of channels always can.
     const int64_t unit =
         tuning::kPackBytes / std::gcd(std::gcd(inputs, outputs), tuning::kPackBytes);
-    fitting -= fitting % unit;
+    if (fitting > unit) fitting -= fitting % unit;
   }
   if (fitting == 0 ||
       geometry.any_axis([&](const auto& axis) { return !is_narrow(axis, narrow_limit); })) {

@@ -16,14 +16,17 @@ class LpCodec : public CountingCodec<Scalar> {
       : CountingCodec<Scalar>(problem),
         lp_(problem),
         inputs_(result_like<Access>(problem, problem.input, sizeof(T))),
-        norms_(source_like<Access>(problem, problem.output, sizeof(T))) {}
+        norms_(problem.norms, sizeof(Scalar), problem.geometry.outer,
+               problem.geometry.output_plane() * problem.geometry.inner),
+        has_norms_(problem.norms != nullptr) {}
 
   template <class State, class AnySite>
   FASTPOOL_INLINE void decode(State& state, const AnySite& site) const {
     if constexpr (kTo == Direction::kForward) {
       assign(state, lp_.term(values_of(state)));
     } else {
-      assign(state, lp_.window_slope(values_of(state), load(norms_, site.at), count_at(site)));
+      assign(state,
+             lp_.window_slope(values_of(state), load<Scalar>(norms_, site.at), count_at(site)));
     }
   }
 
@@ -31,8 +34,9 @@ class LpCodec : public CountingCodec<Scalar> {
   FASTPOOL_INLINE void encode(State& state, const AnySite& site) const {
     if constexpr (kTo == Direction::kForward) {
       assign(state, lp_.norm(values_of(state), count_at(site)));
+      if (has_norms_) norms_.store(site.at, site.real, narrowed<Scalar>(state));
     } else {
-      assign(state, lp_.input_gradient(values_of(state), load(inputs_, site.at)));
+      assign(state, lp_.input_gradient(values_of(state), load<T>(inputs_, site.at)));
     }
   }
 
@@ -44,9 +48,9 @@ class LpCodec : public CountingCodec<Scalar> {
   FASTPOOL_INLINE Values count_at(const AnySite& site) const {
     return Lanes::splat(this->divisor(site.count));
   }
-  template <class Tensor, class Index>
+  template <class Element, class Tensor, class Index>
   static FASTPOOL_INLINE Values load(const Tensor& saved, Index at) {
-    const auto loaded = saved.template load<T>(at, true);
+    const auto loaded = saved.template load<Element>(at, true);
     return Lanes::generate([&](int i) { return loaded[i]; });
   }
   template <class State>
@@ -60,14 +64,16 @@ class LpCodec : public CountingCodec<Scalar> {
   }
 
   Lp<Lanes> lp_;
-  typename Access::template Tensor<const void> inputs_, norms_;
+  typename Access::template Tensor<const void> inputs_;
+  typename Access::template Tensor<void> norms_;
+  bool has_norms_;
 };
 
 template <class T, Direction kTo>
 struct LpJob : JobDefaults<T, kTo> {
   // These unroll many loads, and each would hold a copy of every power's code.
   static constexpr bool kHasStrips = false;
-  static constexpr bool kHasTilesAndStencils = false;
+  static constexpr bool kUnrollsLoads = false;
 
   template <class Access, class Index>
   using Source = TensorSource<T, SumState<T, Access, Index>, Access, LpCodec<T, kTo, Access>>;

@@ -57,6 +57,7 @@ struct alignas(kAccessBytes<sizeof(Reducer) * kElementCount / Reducer::Lanes::kC
   static constexpr bool kMerges = Reducer::kMerges;
   static constexpr bool kFindsWinners = Reducer::kHasCode && kMerges;
   static constexpr bool kRoutes = !kMerges;
+  static constexpr bool kRounds = kIsFloatSum<Reducer>;
   // A tap may be taken twice.
   static constexpr bool kIsExtreme = kMerges && !std::is_same_v<Reducer, Sum<Lanes>>;
 

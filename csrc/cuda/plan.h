@@ -23,7 +23,8 @@ struct JobDefaults {
   using StripPlanes = Apart<tuning::strip_planes(sizeof(T), kStride, kTo == Direction::kForward)>;
   // Strips are most of the build time, so they are for the types that networks run in.
   static constexpr bool kHasStrips = std::is_same_v<Wide<T>, float>;
-  static constexpr bool kHasTilesAndStencils = true;
+  // Whether it has tiles, stencils and reductions with deep batches.
+  static constexpr bool kUnrollsLoads = true;
 };
 
 // What a kernel works on.
@@ -62,11 +63,11 @@ template <class Job, class Index, class Source, class Sink>
 void run_on_any_windows(const Geometry<int64_t>& geometry, const Source& source, const Sink& sink,
                         Device& device) {
   constexpr Direction kTo = Job::kTo;
-  if constexpr (Job::kHasTilesAndStencils && Source::State::kElements > 1) {
+  if constexpr (Job::kUnrollsLoads && Source::State::kElements > 1) {
     if (try_stencil<kTo>(geometry, source, sink, device)) return;
   }
   if constexpr (kTo == Direction::kForward) {
-    if (try_reduce<Index>(geometry, source, sink, device)) return;
+    if (try_reduce<Index, Job::kUnrollsLoads>(geometry, source, sink, device)) return;
   }
   general<kTo, Index>(geometry, source, sink, device);
 }
@@ -85,7 +86,7 @@ bool try_row_packs(const Problem& problem, Device& device) {
     run_on_any_windows<Job, int32_t>(*packed, folded, on.sink, device);
     return true;
   } else {
-    if (!can_spread(on.geometry, Job::kPack)) return false;
+    if (!can_spread(problem, Job::kPack)) return false;
     const Operands<Job, Row> packs(with_aligned_tensors(problem, device));
     spread(on.geometry, on.source, packs.sink, device);
     return true;
@@ -109,9 +110,11 @@ void run_job(const Problem& problem, IndexWidth width, Device& device) {
   if constexpr (Job::kHasStrips) {
     if (try_strips<Job>(problem, device)) return;
   }
-  if constexpr (Job::kHasTilesAndStencils) {
+  if constexpr (Job::kUnrollsLoads) {
     const Operands<Job, Single> on(problem);
-    if (gains_from_tiles(problem, packs) &&
+    // Tiles add in an order of their own, so sums choose as if the planes were many.
+    const bool as_planes = packs == Packs::kNone && problem.adds();
+    if (gains_from_tiles(problem, as_planes ? Packs::kPlanes : packs) &&
         try_tiles<Job::kTo>(on.geometry, on.source, on.sink, device)) {
       return;
     }

@@ -6,6 +6,7 @@
 #include "cuda/access.h"
 #include "cuda/launch.h"
 #include "cuda/narrow.h"
+#include "cuda/running.h"
 #include "cuda/work.h"
 #include "window/taps.h"
 
@@ -13,11 +14,11 @@ namespace fastpool::cuda {
 
 // A window's workers take its taps in turn. Where they are too many for one group, each of `parts`
 // groups leaves its state in memory, and a second launch merges those.
-template <class I, class Source, class Sink>
+template <class I, int kBatches, class Source, class Sink>
 struct Reduce {
   using Index = I;
   using State = typename Sink::State;
-  static constexpr int kBatch = tuning::reduced_batch(Source::kAccesses);
+  static constexpr int kBatch = kBatches * tuning::reduced_batch(Source::kAccesses);
 
   Source source;
   Sink sink;
@@ -36,12 +37,12 @@ struct Reduce {
       const Index part = parts.peel(group);
       return fold(group, pack * Sink::kChannels, part * workers + worker);
     }
-    State state = State::none();
+    Running<State, /*kLong=*/true> state;
     for (Index part = worker; part < parts_to_merge; part += workers) {
       state.merge(load_whole<State>(part_states +
                                     (group * parts_to_merge + part) * packs.divisor() + pack));
     }
-    return state;
+    return state.total();
   }
 
   FASTPOOL_INLINE void finish(Index group, const State& state) const {
@@ -71,7 +72,7 @@ struct Reduce {
     const Index window_at = pixel * geometry.inner + channel;
     const Index step = workers * parts.divisor();
 
-    State state = State::starting_at(window_code);
+    Running<State> state(State::starting_at(window_code));
     // `locate(tap)` gives where a tap is in the window, or nothing if it is outside.
     const auto take_all = [&](Index taps, auto locate) {
       FASTPOOL_KEEP_LOOP
@@ -104,7 +105,7 @@ struct Reduce {
             d < spans[kDepth].count && h < spans[kHeight].count && w < spans[kWidth].count};
       });
     }
-    return state;
+    return state.total();
   }
 
   struct Located {
@@ -118,7 +119,7 @@ inline int64_t power_of_two_within(int64_t limit) {
 }
 
 // Launches a reduction if one thread for each window would be too few, or read too far apart.
-template <class Index, class Source, class Sink>
+template <class Index, bool kHasDeepBatches, class Source, class Sink>
 bool try_reduce(const Geometry<int64_t>& geometry, const Source& source, const Sink& sink,
                 Device& device) {
   using State = typename Sink::State;
@@ -137,43 +138,53 @@ bool try_reduce(const Geometry<int64_t>& geometry, const Source& source, const S
   const bool reads_apart =
       side_by_side < tuning::kSideBySide && apart >= tuning::kFewestReducedColumns;
   const int64_t needed = std::max(reads_apart ? kWarp / side_by_side : 1,
-                                  power_of_two_within(2 * box / tuning::kMostWorkerTaps));
-  int64_t to_fill = ceil_div(tuning::kReducingThreads, windows);
-  if (to_fill <= tuning::kFewestFillingParts * most_in_group)
+                                  power_of_two_within(2 * box / tuning::kLongestRunningSum));
+  // The workers decide the order of a sum, so its windows must not.
+  int64_t to_fill =
+      State::kRounds ? box / tuning::kUsualWorkerTaps : ceil_div(tuning::kReducingThreads, windows);
+  if (State::kRounds || to_fill <= tuning::kFewestFillingParts * most_in_group)
     to_fill = std::min(to_fill, most_in_group);
   const int64_t workers =
       power_of_two_within(std::min(std::max(needed, to_fill), box / tuning::kFewestWorkerTaps));
-  if (workers == 1) return false;
-
-  const auto index = [](int64_t value) { return static_cast<Index>(value); };
   const int64_t parts = ceil_div(workers, most_in_group);
-  Reduce<Index, Source, Sink> kernel{source,
-                                     sink,
-                                     with_index<Index>(geometry),
-                                     Divider(index(packs)),
-                                     Divider(index(parts)),
-                                     Places<Index>(geometry, kTo),
-                                     Divider(index(columns)),
-                                     Divider(index(rows)),
-                                     index(box),
-                                     index(workers / parts)};
-  const auto run = [&](int64_t groups) {
-    launch_groups(kernel, groups,
-                  Grouping(static_cast<int>(side_by_side), static_cast<int>(kernel.workers)),
-                  device);
-  };
-  if (parts == 1) {
+  // States that outnumber the inputs would not fit an index, and their windows fill the GPU anyway.
+  if (parts > 1 && geometry.output_plane() > geometry.input_plane() / parts) return false;
+
+  const auto reduce = [&]<int kBatches>() {
+    const auto index = [](int64_t value) { return static_cast<Index>(value); };
+    Reduce<Index, kBatches, Source, Sink> kernel{source,
+                                                 sink,
+                                                 with_index<Index>(geometry),
+                                                 Divider(index(packs)),
+                                                 Divider(index(parts)),
+                                                 Places<Index>(geometry, kTo),
+                                                 Divider(index(columns)),
+                                                 Divider(index(rows)),
+                                                 index(box),
+                                                 index(workers / parts)};
+    const auto run = [&](int64_t groups) {
+      launch_groups(kernel, groups,
+                    Grouping(static_cast<int>(side_by_side), static_cast<int>(kernel.workers)),
+                    device);
+    };
+    if (parts > 1) {
+      kernel.part_states = static_cast<State*>(device.allocate(windows * parts * sizeof(State)));
+      run(windows * parts);
+      kernel.parts = Divider<Index>(1);
+      kernel.parts_to_merge = index(parts);
+      kernel.workers = index(std::min(parts, most_in_group));
+    }
     run(windows);
     return true;
+  };
+  // One worker adds in the same order as a general thread.
+  if constexpr (kHasDeepBatches && State::kRounds && sizeof(Index) == sizeof(int32_t)) {
+    if (windows <= tuning::kMostDeepThreads / workers &&
+        box / workers >= 2 * tuning::kFewestWorkerTaps) {
+      return reduce.template operator()<tuning::kDeepBatches>();
+    }
   }
-  if (sizeof(Index) == sizeof(int32_t) && windows * parts > kNarrowLimit) return false;
-  kernel.part_states = static_cast<State*>(device.allocate(windows * parts * sizeof(State)));
-  run(windows * parts);
-  kernel.parts = Divider<Index>(1);
-  kernel.parts_to_merge = index(parts);
-  kernel.workers = index(std::min(parts, most_in_group));
-  run(windows);
-  return true;
+  return workers > 1 && reduce.template operator()<1>();
 }
 
 // Reads a pack of consecutive taps as one: a source for rows measured in packs.

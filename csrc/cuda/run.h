@@ -6,6 +6,7 @@
 
 #include "cuda/edges.h"
 #include "cuda/narrow.h"
+#include "cuda/running.h"
 #include "cuda/tuning.h"
 
 namespace fastpool::cuda {
@@ -20,7 +21,7 @@ inline int sliding_results(const AxisShape<int64_t>& axis, int64_t room = tuning
 }
 
 // Sums or extremes. Winners need `kInScanOrder` to be taken without comparing their codes.
-template <Direction kTo, bool kInScanOrder, class State, class Load, class Put>
+template <Direction kTo, bool kInScanOrder, bool kLong, class State, class Load, class Put>
 struct FoldedRun {
   const Axis<int32_t>& axis;
   Span<int32_t> results;
@@ -38,20 +39,24 @@ struct FoldedRun {
   }
 
  private:
-  static FASTPOOL_INLINE void append(State& state, const State& next) {
+  // Tiles are chosen whatever the batch, so a short sum is free to fuse its terms.
+  using Total = Running<State, kLong, /*kRounds=*/kLong>;
+
+  template <class Accumulator>
+  static FASTPOOL_INLINE void append(Accumulator& state, const State& next) {
     kInScanOrder ? state.take(next, 0) : state.merge(next);
   }
 
   FASTPOOL_INLINE void walk(int32_t result) const {
     const Span<int32_t> span = axis.span(kTo, result);
     const int32_t code = axis.code(kTo, result, span.first);
-    State state = State::from(load(span.first, span.count > 0), code);
+    Total state(State::from(load(span.first, span.count > 0), code));
     FASTPOOL_UNROLL_TWICE
     for (int32_t tap = 1; tap < span.count; ++tap) {
       append(state, State::from(load(span.first + tap * axis.step(kTo), true),
                                 code + tap * code_step(axis)));
     }
-    put(result, state);
+    put(result, state.total());
   }
 
   // Nothing is ever subtracted, so an infinity or a NaN stays in its own windows.
@@ -72,11 +77,13 @@ struct FoldedRun {
     FASTPOOL_UNROLL
     for (int j = 0; j < kResults - 1; ++j) tails[j] = at(axis.kernel + j);
     State& rest = windows[kResults - 1];
+    Total middle(rest);
     const int32_t middle_end = std::min(start + axis.kernel, sources.first + sources.count);
     FASTPOOL_UNROLL_FOUR_TIMES
     for (int32_t place = std::max(start + kResults, sources.first); place < middle_end; ++place) {
-      append(rest, coded({place, true}));
+      append(middle, coded({place, true}));
     }
+    rest = middle.total();
     FASTPOOL_UNROLL
     for (int j = kResults - 3; j >= 0; --j) append(windows[j], windows[j + 1]);
     FASTPOOL_UNROLL
@@ -92,10 +99,11 @@ struct FoldedRun {
   }
 };
 
-template <Direction kTo, bool kInScanOrder, class State, class Load, class Put>
+template <Direction kTo, bool kInScanOrder, bool kLong, class State, class Load, class Put>
 FASTPOOL_INLINE void fold_run(const Axis<int32_t>& axis, int sliding, Span<int32_t> results,
                               Span<int32_t> sources, Load load, Put put) {
-  FoldedRun<kTo, kInScanOrder, State, Load, Put>{axis, results, sources, load, put}.fold(sliding);
+  FoldedRun<kTo, kInScanOrder, kLong, State, Load, Put>{axis, results, sources, load, put}.fold(
+      sliding);
 }
 
 // The consecutive sources that some results need.

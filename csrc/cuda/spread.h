@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cuda/launch.h"
+#include "cuda/running.h"
 
 namespace fastpool::cuda {
 
@@ -22,15 +23,20 @@ struct Spread {
     const Index in_first = windows.divisor() - tap;
     const auto first = source.load(window);
     const auto second = source.load(window + 1, in_first < State::kElements);
+    const auto share = [](const typename Source::State& gradient, Index code) {
+      Running<typename Source::State> sum;
+      sum.take(gradient, code);
+      return sum.total().parts[0];
+    };
     sink.store(at, State::generate([&](int i) {
-                 return (i < in_first ? Source::State::from(first, tap + i)
-                                      : Source::State::from(second, i - in_first))
-                     .parts[0];
+                 return i < in_first ? share(first, tap + i) : share(second, i - in_first);
                }));
   }
 };
 
-inline bool can_spread(const Geometry<int64_t>& geometry, int64_t pack) {
+inline bool can_spread(const Problem& problem, int64_t pack) {
+  if (reinterpret_cast<uintptr_t>(problem.result) % tuning::kPackBytes != 0) return false;
+  const Geometry<int64_t>& geometry = problem.geometry;
   const Axis<int64_t>& width = geometry.axes[kWidth];
   const bool tiles = width.is_whole() ||
                      (width.is_undilated() && !width.codes_are_indices && width.before == 0 &&

@@ -4,6 +4,7 @@
 
 #include "cuda/launch.h"
 #include "cuda/narrow.h"
+#include "cuda/running.h"
 #include "cuda/work.h"
 #include "window/taps.h"
 
@@ -64,12 +65,17 @@ struct Stencil {
     FASTPOOL_KEEP_LOOP
     for (Index plane = thread; plane < geometry.outer; plane += plane_step) {
       const Index source_at = plane * geometry.source_plane(kTo) * geometry.inner + channel;
-      State state = State::none();
+      Running<State> state;
       for_each_tap(taps, [&](int t) {
         const bool real = State::kIsExtreme || t % kBatch == 0 || t < taps;
-        state.begin_or_take(t == 0, source.load(source_at + offsets[t], real, counts[t]), codes[t]);
+        const State next = source.load(source_at + offsets[t], real, counts[t]);
+        if (State::kIsExtreme && t == 0) {
+          state = Running<State>(State::from(next, codes[t]));
+        } else {
+          state.take(next, codes[t]);
+        }
       });
-      sink.store(result_at, state, true, result_count);
+      sink.store(result_at, state.total(), true, result_count);
       result_at += plane_step * geometry.result_plane(kTo) * geometry.inner;
     }
   }

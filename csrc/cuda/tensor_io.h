@@ -11,7 +11,8 @@ namespace fastpool::cuda {
 // Where a codec meets a pack.
 template <class Index, class Count>
 struct Site {
-  Index at;
+  Index at;  // zero unless `real`
+  bool real;
   Count count;  // at a window: the product of the codec's `count` on each axis
 };
 
@@ -83,7 +84,7 @@ class TensorSource {
       FASTPOOL_UNROLL
       for (int i = 0; i < State::kCount; ++i) state.parts[i].code = Lanes::code(codes[i]);
     }
-    codec.decode(state, Site<Index, Count>{real ? at : 0, count});
+    codec.decode(state, Site<Index, Count>{real ? at : 0, real, count});
     return real || Codec::kKeepsZeroNeutral ? state : State::starting_at(0);
   }
 
@@ -108,7 +109,7 @@ class TensorSink {
 
   template <class Index, class Count = int>
   FASTPOOL_INLINE void store(Index at, State state, bool real = true, Count count = 1) const {
-    codec.encode(state, Site<Index, Count>{real ? at : 0, count});
+    codec.encode(state, Site<Index, Count>{real ? at : 0, real, count});
     elements_.store(at, real, narrowed<T>(state));
     if constexpr (State::kFindsWinners) {
       if (kPaired || format_ == Winners::kOffset8) {

@@ -9,7 +9,8 @@
 
 namespace fastpool::cuda {
 
-template <Direction kTo, bool kFractional, class Source, class Sink>
+// `kLong` is for sums with more terms on some axis than a plain running sum may have.
+template <Direction kTo, bool kFractional, bool kLong, class Source, class Sink>
 class Tile {
   using Index = int32_t;
 
@@ -116,6 +117,14 @@ class Tile {
     const Span<Index> slices = depth.span(kTo, band.slice);
     if (State::kRoutes || slices.count == 0) clear(band.rows, slot);
     const Index pitch = width.sources(kTo) * geometry_.inner;
+    // Long sums go through the slices here, and not in their slots.
+    Running<State, kLong> totals[kLong ? tuning::kRun : 1];
+    const auto for_each_total = [&](auto visit) {
+      FASTPOOL_UNROLL
+      for (int r = 0; r < (kLong ? tuning::kRun : 0); ++r) {
+        if (r < band.rows.count) visit(totals[r], slot(band.rows.first + r));
+      }
+    };
     FASTPOOL_KEEP_LOOP
     for (Index tap = 0; tap < slices.count; ++tap) {
       const Index slice = slices.first + tap * depth.step(kTo);
@@ -130,11 +139,14 @@ class Tile {
       if constexpr (State::kRoutes) {
         route_run(height, row_codes_, band.rows, {code, depth.weight}, load, slot);
       } else {
-        fold_run<kTo, true, State>(
-            height, row_sliding_, band.rows, {0, height.sources(kTo)}, load,
-            [&](Index row, const State& state) { slot(row).begin_or_take(tap == 0, state, code); });
+        fold_run<kTo, true, kLong, State>(height, row_sliding_, band.rows, {0, height.sources(kTo)},
+                                          load, [&](Index row, const State& state) {
+                                            slot(row).begin_or_take(kLong || tap == 0, state, code);
+                                          });
+        for_each_total([](auto& total, const State& state) { total.take(state, 0); });
       }
     }
+    for_each_total([](const auto& total, State& state) { state = total.total(); });
   }
 
   FASTPOOL_INLINE void pool_columns(const Band& band, const Part& part, Index first,
@@ -154,8 +166,9 @@ class Tile {
       clear({run.first, tuning::kRun}, slot);
       route_run(width, Divider<Index>(), run, {0, row_codes_.divisor()}, load, slot);
     } else {
-      fold_run<kTo, false, State>(width, column_sliding_, run, part.sources, load,
-                                  [&](Index column, const State& state) { slot(column) = state; });
+      fold_run<kTo, false, kLong, State>(
+          width, column_sliding_, run, part.sources, load,
+          [&](Index column, const State& state) { slot(column) = state; });
     }
   }
 
@@ -197,13 +210,19 @@ bool try_tiles(Geometry<int64_t> geometry, const Source& source, const Sink& sin
   geometry = with_lines_as_rows(geometry);
   const auto shape = find_tile_shape(geometry, kTo, sizeof(typename Sink::State));
   if (!shape) return false;
-  const auto run = [&]<bool kFractional>() {
-    const Tile<kTo, kFractional, Source, Sink> tile(geometry, *shape, source, sink);
+  const auto run = [&]<bool kFractional, bool kLong = false>() {
+    const Tile<kTo, kFractional, kLong, Source, Sink> tile(geometry, *shape, source, sink);
     launch_phases(tile, tile.blocks(), shape->states(), device);
     return true;
   };
   if constexpr (Sink::State::kRoutes) {
     if (geometry.samples != nullptr) return run.template operator()<true>();
+  }
+  if constexpr (Sink::State::kRounds) {
+    const auto is_long = [](const auto& axis) {
+      return axis.most_taps(kTo) > tuning::kLongestRunningSum;
+    };
+    if (geometry.any_axis(is_long)) return run.template operator()<false, true>();
   }
   return run.template operator()<false>();
 }

@@ -21,6 +21,11 @@ constexpr int kFewestPackPlanes = 4;
 // This many planes of halves are whole 32-byte sectors.
 constexpr int kSectorPlanes = 16;
 
+// The most terms of a plain running sum, which then drifts no more than torch's own. Longer ones
+// are shared among workers, or carry their rounding errors along and settle them this often.
+constexpr int64_t kLongestRunningSum = 64;
+constexpr uint32_t kSettledTerms = 16;
+
 // Halves from two planes fill a register, but overlapping gradients need too many of those.
 constexpr int strip_planes(int element_bytes, int stride, bool forward) {
   return element_bytes < 4 && (forward || stride > 1) ? 2 : 1;
@@ -86,6 +91,10 @@ constexpr int64_t kFewestRowChannels = 32;
 constexpr int reduced_batch(int accesses) {
   return accesses > 4 ? 2 : 4;
 }
+// Sums cannot give a small batch more workers, which would reorder them. With this few threads,
+// each has the registers to keep this many times the loads in flight instead.
+constexpr int64_t kMostDeepThreads = kResidentThreads / 4;
+constexpr int kDeepBatches = 4;
 // The most workers that meet in shared memory.
 constexpr int64_t kMostGroupThreads = 512;
 // Workers keep several loads in flight, so fewer fill the GPU, and those have less to merge.
@@ -96,8 +105,8 @@ constexpr int64_t kFewestFillingParts = 2;
 constexpr int64_t kFewestReducedColumns = 8;
 // A worker's fewest taps, a batch or more, below which merging costs more than it saves.
 constexpr int64_t kFewestWorkerTaps = 6;
-// A worker's most taps, which bounds the error of its running sum.
-constexpr int64_t kMostWorkerTaps = 64;
+// The fewest that a sum aims for in any batch, which about fills the GPU in a usual one.
+constexpr int64_t kUsualWorkerTaps = 24;
 // Neighbouring channel packs in a block of workers: 128 bytes, or one full memory transaction.
 constexpr int64_t kSideBySide = 8;
 

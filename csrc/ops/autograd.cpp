@@ -134,18 +134,21 @@ struct LpSlopes {
   Sizes axes;
   double power;
 
-  static Tensor widened(const Tensor& tensor) {
-    return tensor.to(c10::promoteTypes(tensor.scalar_type(), at::kFloat));
-  }
+  static Tensor widened(const Tensor& tensor) { return tensor.to(wide_type(tensor.scalar_type())); }
 
   // `base^exponent`, but zero where `unused`, with no infinity for a later derivative to meet.
   static Tensor power_unless(const Tensor& unused, const Tensor& base, double exponent) {
     return widened(base).masked_fill(unused, 1).pow(exponent).masked_fill(unused, 0);
   }
 
-  Tensor of_windows(const Tensor& output) const {
-    const Tensor flat = power > 0 ? output == 0 : (output == 0) | output.isinf();
-    return power_unless(flat, output, 1 - power) * Axes("_lp", axes).kernel_volume();
+  // Those that the forward kept have no derivative.
+  Tensor norms_of(const Tensor& input) const {
+    return handles().lp.call(widened(input), axes, power, std::nullopt);
+  }
+
+  Tensor of_windows(const Tensor& norms) const {
+    const Tensor flat = power > 0 ? norms == 0 : (norms == 0) | norms.isinf();
+    return power_unless(flat, norms, 1 - power) * Axes("_lp", axes).kernel_volume();
   }
 
   // `weight` is what the slope will multiply.
@@ -155,20 +158,33 @@ struct LpSlopes {
   }
 };
 
-Tensor lp(DispatchKeySet keys, const Tensor& self, Sizes axes, double power,
-          ChannelsLast channels_last) {
-  const Tensor output = below_autograd(handles().lp, keys, self, axes, power, channels_last);
-  return differentiate(
-      self, output, rank_of(axes),
-      [&] { return BackwardCall{handles().lp_backward, {self, output}, axes, {power}}; },
+std::tuple<Tensor, Tensor> lp_with_norms(DispatchKeySet keys, const Tensor& self, Sizes axes,
+                                         double power, ChannelsLast channels_last) {
+  const auto results =
+      below_autograd(handles().lp_with_norms, keys, self, axes, power, channels_last);
+  const Tensor& norms = std::get<1>(results);
+  Tensor output = differentiate(
+      self, std::get<0>(results), rank_of(axes),
+      [&] { return BackwardCall{handles().lp_backward, {self, norms}, axes, {power}}; },
       [&](const Tensor& tangent) {
         const LpSlopes slopes{axes, power};
-        const Tensor terms = tangent * slopes.of_terms(self._fw_primal(0), tangent);
+        const Tensor input = self._fw_primal(0);
+        const Tensor terms = tangent * slopes.of_terms(input, tangent);
         const Tensor means = handles().sum.call(terms, axes, true, std::nullopt, channels_last);
-        const Tensor factors = slopes.of_windows(output);
+        const Tensor factors = slopes.of_windows(slopes.norms_of(input));
         const Tensor unbounded = (factors == 0) & means.isfinite().logical_not();
-        return (means.masked_fill(unbounded, 0) * factors).to(output.scalar_type());
+        return (means.masked_fill(unbounded, 0) * factors).to(self.scalar_type());
       });
+  return {std::move(output), norms};
+}
+
+// Norms are kept only when a backward will want them.
+Tensor lp(DispatchKeySet keys, const Tensor& self, Sizes axes, double power,
+          ChannelsLast channels_last) {
+  if (!is_differentiated(self)) {
+    return below_autograd(handles().lp, keys, self, axes, power, channels_last);
+  }
+  return std::get<0>(lp_with_norms(keys, self, axes, power, channels_last));
 }
 
 Tensor lp_backward(DispatchKeySet keys, const Tensor& self, const Tensor& input,
@@ -178,7 +194,8 @@ Tensor lp_backward(DispatchKeySet keys, const Tensor& self, const Tensor& input,
                           channels_last);
   }
   const LpSlopes slopes{axes, power};
-  const Tensor weights = handles().sum_transposed.call(self * slopes.of_windows(output), axes, true,
+  const Tensor norms = is_differentiated(input) ? slopes.norms_of(input) : output;
+  const Tensor weights = handles().sum_transposed.call(self * slopes.of_windows(norms), axes, true,
                                                        std::nullopt, channels_last);
   return (weights * slopes.of_terms(input, weights)).to(input.scalar_type());
 }
@@ -193,6 +210,7 @@ TORCH_LIBRARY_IMPL(fastpool, Autograd, library) {
   library.impl("_sum", &sum<kForward>);
   library.impl("_sum_transposed", &sum<kBackward>);
   library.impl("_lp", &lp);
+  library.impl("_lp_with_norms", &lp_with_norms);
   library.impl("_lp_backward", &lp_backward);
   library.impl("_unpool", &unpool<kForward>);
   library.impl("_unpool_transposed", &unpool<kBackward>);

@@ -73,6 +73,7 @@ class Pooling : public Launch {
         .result = result.data_ptr(),
         .winner_format = format,
     };
+    problem.sample_outer = ceil_div(problem.geometry.outer, batch_size());
     if (samples_.defined()) {
       problem.geometry.samples = static_cast<const double*>(elements(samples_.to(at::kDouble)));
       problem.geometry.samples_per_plane = static_cast<int>(axes_.rank());
@@ -98,6 +99,12 @@ class Pooling : public Launch {
   }
 
  private:
+  // Every dimension before the channels counts, as vmap adds its own there.
+  int64_t batch_size() const {
+    const int64_t dims = std::max<int64_t>(source_.dim() - axes_.rank() - 1, 0);
+    return c10::multiply_integers(source_.sizes().slice(0, dims));
+  }
+
   const char* op_;
   const Tensor& source_;
   const Axes& axes_;
@@ -188,15 +195,32 @@ Tensor lp(const Tensor& self, Sizes encoded, double power, ChannelsLast channels
   return compute_lp("_lp", call, axes, power, [](Problem& /*problem*/) {});
 }
 
+// The norms are for the backward: unlike the result, they are not rounded to half precision, and no
+// caller changes them in place.
+std::tuple<Tensor, Tensor> lp_with_norms(const Tensor& self, Sizes encoded, double power,
+                                         ChannelsLast channels_last) {
+  const Axes axes("_lp_with_norms", encoded);
+  Pooling call("_lp_with_norms", self, axes, kForward, Accepts::kFloats, channels_last);
+  Tensor norms = call.empty_result(wide_type(self.scalar_type()));
+  if (call.has_work() && self.numel() == 0) norms.zero_();
+  Tensor result = compute_lp("_lp_with_norms", call, axes, power,
+                             [&](Problem& problem) { problem.norms = norms.data_ptr(); });
+  return {std::move(result), call.finish(norms)};
+}
+
+// `output` is either result of `_lp_with_norms`.
 Tensor lp_backward(const Tensor& self, const Tensor& input, const Tensor& output, Sizes encoded,
                    double power, ChannelsLast channels_last) {
   const Axes axes("_lp_backward", encoded);
   Pooling call("_lp_backward", self, axes, kBackward, Accepts::kFloats, channels_last);
   call.expect("input", input, call.result_sizes(), self.scalar_type());
-  call.expect("output", output, self.sym_sizes(), self.scalar_type());
+  const at::ScalarType wide = wide_type(self.scalar_type());
+  const bool is_wide = output.scalar_type() == wide;
+  call.expect("output", output, self.sym_sizes(), is_wide ? wide : self.scalar_type());
   return compute_lp("_lp_backward", call, axes, power, [&](Problem& problem) {
     problem.input = call.elements(input);
-    problem.output = call.elements(output);
+    // This kernel only reads them.
+    problem.norms = const_cast<void*>(call.elements(is_wide ? output : output.to(wide)));
   });
 }
 
@@ -251,6 +275,7 @@ const Handles& handles() {
       find<Sum>("fastpool::_sum"),
       find<Sum>("fastpool::_sum_transposed"),
       find<Lp>("fastpool::_lp"),
+      find<LpWithNorms>("fastpool::_lp_with_norms"),
       find<LpBackward>("fastpool::_lp_backward"),
       find<Unpool>("fastpool::_unpool"),
       find<Unpool>("fastpool::_unpool_transposed"),
@@ -279,6 +304,7 @@ TORCH_LIBRARY_FRAGMENT(fastpool, library) {
   define("_sum", average, &sum<kForward>);
   define("_sum_transposed", average, &sum<kBackward>);
   define("_lp", "SymInt[] axes, float power", &lp);
+  define("_lp_with_norms", "SymInt[] axes, float power", &lp_with_norms, "(Tensor, Tensor)");
   define("_lp_backward", "Tensor input, Tensor output, SymInt[] axes, float power", &lp_backward);
   define("_unpool", "Tensor indices, SymInt[] size", &unpool<kForward>);
   define("_unpool_transposed", "Tensor indices, SymInt[] size", &unpool<kBackward>);

@@ -26,6 +26,7 @@ using ArgMax = std::tuple<Tensor, Tensor>(const Tensor&, Sizes, Samples, bool, b
 using ByWinners = Tensor(const Tensor&, const Tensor&, Sizes, Samples, ChannelsLast);
 using Sum = Tensor(const Tensor&, Sizes, bool, std::optional<int64_t>, ChannelsLast);
 using Lp = Tensor(const Tensor&, Sizes, double, ChannelsLast);
+using LpWithNorms = std::tuple<Tensor, Tensor>(const Tensor&, Sizes, double, ChannelsLast);
 using LpBackward = Tensor(const Tensor&, const Tensor&, const Tensor&, Sizes, double, ChannelsLast);
 using Unpool = Tensor(const Tensor&, const Tensor&, Sizes, ChannelsLast);
 
@@ -35,11 +36,17 @@ struct Handles {
   c10::TypedOperatorHandle<ByWinners> gather, scatter;
   c10::TypedOperatorHandle<Sum> sum, sum_transposed;
   c10::TypedOperatorHandle<Lp> lp;
+  c10::TypedOperatorHandle<LpWithNorms> lp_with_norms;
   c10::TypedOperatorHandle<LpBackward> lp_backward;
   c10::TypedOperatorHandle<Unpool> unpool, unpool_transposed;
 };
 
 const Handles& handles();
+
+// The type that sums run in, and that Lp keeps its norms in.
+inline at::ScalarType wide_type(at::ScalarType type) {
+  return type == at::kDouble ? at::kDouble : at::kFloat;
+}
 
 constexpr at::ScalarType winner_type(Winners format) {
   return format == Winners::kOffset8   ? at::kByte

@@ -103,6 +103,12 @@ inline size_t size_of(Dtype dtype) {
   return bytes;
 }
 
+inline size_t wide_size_of(Dtype dtype) {
+  size_t bytes = 0;
+  for_any_type(dtype, [&]<class T>() { bytes = sizeof(Wide<T>); });
+  return bytes;
+}
+
 // For code that only moves elements.
 template <class Function>
 void for_signed_size(size_t bytes, Function function) {

@@ -35,6 +35,7 @@ class Device {
 
 struct Problem {
   Geometry<int64_t> geometry;
+  int64_t sample_outer = 1;  // the outer indices of one sample of the batch
   Direction direction = Direction::kForward;
   Reduction reduction = Reduction::kExtreme;
   Dtype dtype = Dtype::kFloat32;
@@ -52,10 +53,19 @@ struct Problem {
   // Sums and Lp.
   Divisor divisor;
 
-  // Lp. Its backward also reads the forward's input and output.
+  // Lp. Its forward may also write the results as float32 or wider, before they are rounded. Its
+  // backward reads those `norms`, and the forward's input.
   double power = 1;
   const void* input = nullptr;
-  const void* output = nullptr;
+  void* norms = nullptr;
+
+  // Whether results are sums. Their order must then not depend on `geometry.outer`, so that a
+  // sample has the same bits in any batch.
+  bool adds() const {
+    return reduction != Reduction::kExtreme ||
+           (direction == Direction::kBackward &&
+            geometry.any_axis([](const auto& axis) { return axis.overlaps(); }));
+  }
 };
 
 // Unpooling forward puts each of a plane's `pooled` values at its index among `unpooled` zeros.

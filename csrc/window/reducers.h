@@ -47,6 +47,11 @@ struct Sum {
   FASTPOOL_INLINE void merge(const Sum& other) { value = L::add(value, other.value); }
 };
 
+// Whether a reducer is a floating-point sum, whose bits depend on the order of its taps.
+template <class Reducer, class L = typename Reducer::Lanes>
+constexpr bool kIsFloatSum =
+    std::is_same_v<Reducer, Sum<L>> && std::is_floating_point_v<typename L::Scalar>;
+
 // Min is this too: its elements are mirrored as they are loaded and stored.
 template <class L>
 struct Max {

@@ -19,6 +19,7 @@ _NAMES = (
     "_sum",
     "_sum_transposed",
     "_lp",
+    "_lp_with_norms",
     "_lp_backward",
     "_unpool",
     "_unpool_transposed",

@@ -219,9 +219,7 @@ template <class Source, class Sink, class State = typename Sink::State>
 template <class Source, class Sink, class State = typename Sink::State>
 [[gnu::noinline]] void fold_many_rows(Source source, Sink sink, Rows rows, int64_t result_at,
                                       int64_t width, Buffer<State>& buffer) {
-  const bool is_narrow = rows.streams ? width <= tuning::kMostJoinedChannels
-                                      : width < kBlockVectors<State> * kLanes<State>;
-  if (rows.joins && is_narrow && rows.step == width && rows.count >= tuning::kFewestJoinedRows) {
+  if (rows.joins && rows.step == width && rows.count >= tuning::kFewestJoinedRows) {
     return fold_narrow_rows(source, sink, rows, result_at, width, buffer);
   }
   const int64_t columns = std::min(width, tuning::kTreeColumns);

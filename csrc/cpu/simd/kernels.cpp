@@ -50,7 +50,7 @@ void pool(const Problem& problem, Device& /*device*/) {
     return pool_planes_as_channels(problem, transpose_matrix, pool_as_it_lies);
   }
   if (gains_from_segments(problem, sizeof(Vectorized<float>))) {
-    return pool_segments(problem, transpose_matrix, pool_as_it_lies);
+    return pool_segments(problem, sizeof(Vectorized<float>), transpose_matrix, pool_as_it_lies);
   }
   pool_as_it_lies(problem);
 }

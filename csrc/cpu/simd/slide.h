@@ -38,7 +38,7 @@ FASTPOOL_INLINE void slide_vectors(const Source& source, const Sink& sink, const
       continue;
     }
     const int64_t first = run->first;
-    const int64_t pivot = first + run->taps;
+    const int64_t pivot = table.pivot_from(run);
     const auto suffix_at = [&](int64_t place, int v) FASTPOOL_INLINE_LAMBDA {
       return ((place - first) * kVectors + v) * kCount;
     };
@@ -78,28 +78,37 @@ FASTPOOL_INLINE void slide_vectors(const Source& source, const Sink& sink, const
   }
 }
 
-template <class Source, class Sink>
-[[gnu::noinline]] void slide(const Source source, const Sink sink, const Table& table,
-                             const Lines lines, Buffer<typename Sink::State>& buffer) {
-  using State = typename Sink::State;
+// Covers the width of each line with `visit<kVectors>(source_at, result_at)`: whole blocks of
+// vectors first, and then single ones.
+template <class State, class Visit>
+FASTPOOL_INLINE void for_each_block(const Lines& lines, Visit visit) {
   constexpr int64_t kCount = kLanes<State>;
   constexpr int kVectors = kBlockVectors<State>;
-  const auto suffixes =
-      buffer.with_room(table.most_taps * std::min(lines.width + kCount, kVectors * kCount));
   for (int64_t line = 0; line < lines.count; ++line) {
     const int64_t source_at = lines.source.at + line * lines.source.pitch;
     const int64_t result_at = lines.result.at + line * lines.result.pitch;
     int64_t done = 0;
     for (; done + kVectors * kCount <= lines.width; done += kVectors * kCount) {
-      slide_vectors<kVectors>(source, sink, table, lines, source_at + done, result_at + done,
-                              suffixes);
+      visit.template operator()<kVectors>(source_at + done, result_at + done);
     }
     for (; done < lines.width; done += kCount) {
       const int64_t column = std::max<int64_t>(std::min(done, lines.width - kCount), 0);
-      slide_vectors<1>(source, sink, table, lines, source_at + column, result_at + column,
-                       suffixes);
+      visit.template operator()<1>(source_at + column, result_at + column);
     }
   }
+}
+
+template <class Source, class Sink>
+[[gnu::noinline]] void slide(const Source source, const Sink sink, const Table& table,
+                             const Lines lines, Buffer<typename Sink::State>& buffer) {
+  using State = typename Sink::State;
+  constexpr int64_t kCount = kLanes<State>;
+  const auto suffixes = buffer.with_room(
+      table.most_taps * std::min(lines.width + kCount, kBlockVectors<State> * kCount));
+  for_each_block<State>(
+      lines, [&]<int kVectors>(int64_t source_at, int64_t result_at) FASTPOOL_INLINE_LAMBDA {
+        slide_vectors<kVectors>(source, sink, table, lines, source_at, result_at, suffixes);
+      });
 }
 
 }  // namespace fastpool::cpu::CPU_CAPABILITY

@@ -18,8 +18,8 @@ template <class Source, class Sink>
       for (int64_t i = 0; i < run.length; i += copies, result_at += copies) {
         const int64_t at =
             lines.source.at + line * lines.source.pitch + run.first + i * run.advance;
-        State state = State::none();
-        for (int64_t reader = 0; reader < run.taps; ++reader) state.merge(source.load(at + reader));
+        State state = run.taps > 0 ? source.load(at) : State::none();
+        for (int64_t reader = 1; reader < run.taps; ++reader) state.merge(source.load(at + reader));
         sink.fill(result_at, state, copies);
       }
     }

@@ -114,7 +114,7 @@ class LpJob : public PlainJob<TensorSource<PlainCodec<Sum, T>>, TensorSink<Plain
       });
     } else {
       const auto source = this->source;
-      const auto norms = saved(problem_.output, problem_.geometry.source_count(kTo));
+      const auto norms = saved<Wide<T>>(problem_.norms, problem_.geometry.source_count(kTo));
       map_windows<L>(
           problem_.divisor, tile, tile.source(), box,
           [=](int64_t from, int64_t to, int64_t count, auto taps) FASTPOOL_INLINE_LAMBDA {
@@ -128,13 +128,17 @@ class LpJob : public PlainJob<TensorSource<PlainCodec<Sum, T>>, TensorSink<Plain
   void close(const TileCursor& tile, const Box& box, Scratch<State> scratch, Sink sink) const {
     const auto lp = lp_;
     if constexpr (kTo == Direction::kForward) {
+      auto* const norms = static_cast<Wide<T>*>(problem_.norms);
       map_windows<L>(problem_.divisor, tile, box, tile.result(),
                      [=](int64_t from, int64_t to, int64_t count, auto taps)
                          FASTPOOL_INLINE_LAMBDA {
-                           sink.store(to, {lp.norm(scratch.load(from).value, taps)}, count);
+                           const auto norm = lp.norm(scratch.load(from).value, taps);
+                           sink.store(to, {norm}, count);
+                           if (norms == nullptr) return;
+                           store_as(norms + to, norm, sink.stores_all(to, count), count);
                          });
     } else {
-      const auto inputs = saved(problem_.input, problem_.geometry.result_count(kTo));
+      const auto inputs = saved<T>(problem_.input, problem_.geometry.result_count(kTo));
       map_elements<L::kCount>(
           box, tile.result(), [=](int64_t from, int64_t to, int64_t count) FASTPOOL_INLINE_LAMBDA {
             sink.store(to, {lp.input_gradient(scratch.load(from).value, inputs(to, count))}, count);
@@ -143,9 +147,10 @@ class LpJob : public PlainJob<TensorSource<PlainCodec<Sum, T>>, TensorSink<Plain
   }
 
  private:
+  template <class Element>
   static auto saved(const void* tensor, int64_t size) {
     return [=](int64_t at, int64_t count) FASTPOOL_INLINE_LAMBDA {
-      return load_within<Wide<T>>(static_cast<const T*>(tensor), size, at, count);
+      return load_within<Wide<T>>(static_cast<const Element*>(tensor), size, at, count);
     };
   }
 

@@ -4,12 +4,16 @@
 
 #include "cpu/simd/across.h"
 #include "cpu/simd/slide.h"
+#include "cpu/simd/slide_long.h"
 
 namespace fastpool::cpu::CPU_CAPABILITY {
 
 template <class Source, class Sink>
 void across_or_slide(bool slides, const Source& source, const Sink& sink, const Table& table,
                      const Lines& lines, Buffer<typename Sink::State>& buffer) {
+  if constexpr (kIsFloatSum<typename Sink::State>) {
+    if (table.is_long) return slide_long(source, sink, table, lines, buffer);
+  }
   if constexpr (Sink::State::kMerges) {
     if (slides) return slide(source, sink, table, lines, buffer);
   }

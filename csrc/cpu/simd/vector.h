@@ -67,6 +67,7 @@ struct Vectorized {
   }
 
   Vectorized operator+(Vectorized b) const { return of(lanes + b.lanes); }
+  Vectorized operator-(Vectorized b) const { return of(lanes - b.lanes); }
   Vectorized operator*(Vectorized b) const { return of(lanes * b.lanes); }
   Vectorized operator/(Vectorized b) const { return of(lanes / b.lanes); }
   Vectorized operator==(Vectorized b) const { return of(lanes == b.lanes); }
