@@ -88,7 +88,7 @@ __global__ void __launch_bounds__(tuning::kBlockThreads, fewest_resident_blocks<
 }
 
 template <class Kernel>
-__global__ void __launch_bounds__(tuning::kMostGroupThreads)
+__global__ void __launch_bounds__(tuning::kMostGroupThreads, fewest_resident_blocks<Kernel>())
     run_groups(const __grid_constant__ GroupSteps<Kernel> steps) {
   using State = typename Kernel::State;
   const Grouping& grouping = steps.grouping;

@@ -19,6 +19,8 @@ struct Reduce {
   using Index = I;
   using State = typename Sink::State;
   static constexpr int kBatch = kBatches * tuning::reduced_batch(Source::kAccesses);
+  // Left alone, the compiler saves registers by waiting for the first loads of a deep batch.
+  static constexpr int kResidentBlocks = kBatches > 1 ? 1 : 0;
 
   Source source;
   Sink sink;
