@@ -10,6 +10,7 @@ from torch.testing import assert_close
 import fastpool
 import fastpool.functional as F
 from examples import EXAMPLES, FEW_EXAMPLES, uses_fastpool, with_gradient
+from test_override import run_python
 
 
 @pytest.fixture(autouse=True)
@@ -199,6 +200,19 @@ def test_compiled_inference_under_enable_uses_our_kernels(pool, mode):
         compiled(x)
         fastpool.disable()
         assert uses_fastpool(lambda: compiled(x))
+
+
+def test_aot_inductor_compiles_a_program_that_names_our_ops(tmp_path):
+    """In a new process, since the compiler knows those ops from their first use on."""
+    result = run_python(f"""
+        import warnings; warnings.simplefilter("ignore")
+        import torch, fastpool
+        pool, x = fastpool.nn.MinPool2d(2, return_indices=True), torch.randn(1, 2, 4, 4)
+        program = torch.export.export(pool, (x,)).run_decompositions()
+        package = torch._inductor.aoti_compile_and_package(program, package_path="{tmp_path}/a.pt2")
+        torch.testing.assert_close(tuple(torch._inductor.aoti_load_package(package)(x)), pool(x))
+    """)
+    assert result.returncode == 0, result.stderr
 
 
 def test_a_tensor_exponent_compiles():

@@ -2,23 +2,20 @@
 // linear: their tangent is the same op, and their backward is its transpose.
 #include <ATen/TensorOperators.h>
 #include <ATen/core/LegacyTypeDispatch.h>
-#include <ATen/core/grad_mode.h>
 #include <torch/library.h>
 
 #include "ops/axes.h"
 #include "ops/backward_node.h"
+#include "ops/fallback.h"
 #include "ops/layout.h"
 #include "ops/primitives.h"
+#include "ops/watchers.h"
 
 namespace fastpool::ops::primitive {
 namespace {
 
 using c10::DispatchKeySet;
 using enum Direction;
-
-bool needs_backward(const Tensor& tensor) {
-  return at::GradMode::is_enabled() && tensor.requires_grad();
-}
 
 const Tensor& tangent_of(const Tensor& tensor) {
   return tensor._fw_grad(/*level=*/0);
@@ -72,6 +69,8 @@ Tensor differentiate_by_winners(Direction to, const Tensor& input, Tensor output
 std::tuple<Tensor, Tensor> argmax(DispatchKeySet keys, const Tensor& self, Sizes axes,
                                   Samples samples, bool smallest, bool by_magnitude,
                                   at::ScalarType type, ChannelsLast channels_last) {
+  // A stored program calls this directly, and asking is what teaches AOTInductor to compile it.
+  if (is_subclass(self)) subclass_takes_ours(self);
   auto [values, winners] = below_autograd(handles().argmax, keys, self, axes, samples, smallest,
                                           by_magnitude, type, channels_last);
   if (by_magnitude && is_differentiated(self)) {
