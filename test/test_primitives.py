@@ -1,5 +1,7 @@
 """The internal ops, which anyone can call with anything."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 import torch
@@ -26,7 +28,9 @@ class Recorder(TorchDispatchMode):
 
 def calls_of(function, x):
     """The primitives' calls in inference, backward and forward mode."""
-    with Recorder() as recorder, torch.autograd.forward_ad.dual_level():
+    # A mode would otherwise be shown torch's ops.
+    ours_only = mock.patch("fastpool._torch_functions.torch_takes", return_value=False)
+    with ours_only, Recorder() as recorder, torch.autograd.forward_ad.dual_level():
         function(x)
         with_gradient(function, x)
         function(torch.autograd.forward_ad.make_dual(x, x.clone()))
@@ -140,9 +144,10 @@ def test_arbitrary_winners_stay_in_their_own_plane(pool, channels_last, dtype, b
     x = torch.randn(3, 40, 9, 9, dtype=dtype, device=backend)
     x = x.contiguous(memory_format=torch.channels_last) if channels_last else x
     rng = np.random.default_rng(0)
-    for op, (source, winners, *rest) in calls_of(pool, x):
-        if op not in (ops._scatter.default, ops._gather.default):
-            continue
+    by_winners = {ops._scatter.default, ops._gather.default}
+    calls = [(op, args) for op, args in calls_of(pool, x) if op in by_winners]
+    assert {op for op, _ in calls} == by_winners
+    for op, (source, winners, *rest) in calls:
         wild = rng.choice(
             [-(2**63), -(2**31), -1, 0, 8, 81, 90, 255, 2**32 + 3, 2**63 - 1], winners.shape
         )

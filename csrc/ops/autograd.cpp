@@ -39,16 +39,13 @@ auto below_autograd(const Handle& op, DispatchKeySet keys, const Arguments&... a
 template <class Backward, class Tangent>
 Tensor differentiate(const Tensor& input, Tensor output, int64_t rank, Backward backward,
                      Tangent tangent) {
-  const auto set_tangent = [&] {
-    if (!tangent_of(input).defined()) return;
-    output._set_fw_grad(tangent(tangent_of(input)), /*level=*/0, /*is_inplace_op=*/false);
-  };
   if (needs_backward(input)) {
     BackwardCall call = backward();
     call.rest.emplace_back(is_channels_last(input, rank));
-    record_backward(input, output, call, set_tangent);
-  } else {
-    set_tangent();
+    record_backward(input, output, call);
+  }
+  if (tangent_of(input).defined()) {
+    output._set_fw_grad(tangent(tangent_of(input)), /*level=*/0, /*is_inplace_op=*/false);
   }
   return output;
 }

@@ -46,10 +46,10 @@ class PoolingBackward final : public torch::autograd::Node {
   explicit PoolingBackward(const BackwardCall& call)
       : recipe_{call.op, call.tensors.size(), {}}, sizes_(call.sizes.vec()) {}
 
-  void save(const BackwardCall& call, const at::Tensor& output) {
+  // No op saves its own output, which a user may change in place.
+  void save(const BackwardCall& call) {
     const auto save_tensor = [&](const at::Tensor& tensor) {
-      if (tensor.is_same(output)) output_position_ = static_cast<int>(saved_.size());
-      saved_.emplace_back(tensor, tensor.is_same(output));
+      saved_.emplace_back(tensor, /*is_output=*/false);
     };
     std::for_each(call.tensors.begin(), call.tensors.end(), save_tensor);
     for (const c10::IValue& value : call.rest) {
@@ -72,9 +72,7 @@ class PoolingBackward final : public torch::autograd::Node {
 
   void compiled_args(compiled::CompiledNodeArgs& args) const override {
     args.collect(recipe_.op.operator_name().name);
-    for (size_t i = 0; i < saved_.size(); ++i) {
-      args.collect(saved_[i], static_cast<int>(i) == output_position_);
-    }
+    for (const SavedVariable& variable : saved_) args.collect(variable, /*is_output=*/false);
     args.collect(sizes_);
     for (const c10::IValue& constant : recipe_.constants) args.collect(c10::str(constant));
   }
@@ -111,7 +109,6 @@ class PoolingBackward final : public torch::autograd::Node {
   Recipe recipe_;
   std::vector<c10::SymInt> sizes_;
   std::vector<SavedVariable> saved_;
-  int output_position_ = -1;
 };
 
 // Releases of torch differ in the pointer that holds a node.
@@ -126,13 +123,11 @@ auto make_node(const Arguments&... arguments) {
 
 }  // namespace
 
-void record_backward(const at::Tensor& input, const at::Tensor& output, const BackwardCall& call,
-                     c10::function_ref<void()> set_tangent) {
+void record_backward(const at::Tensor& input, const at::Tensor& output, const BackwardCall& call) {
   const auto node = make_node<PoolingBackward>(call);
   node->set_next_edges(torch::autograd::collect_next_edges(input));
   torch::autograd::set_history(output, node);
-  set_tangent();
-  node->save(call, output);
+  node->save(call);
 }
 
 }  // namespace fastpool::ops

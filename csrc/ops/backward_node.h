@@ -6,7 +6,6 @@
 
 #include <ATen/core/Tensor.h>
 #include <ATen/core/dispatch/Dispatcher.h>
-#include <c10/util/FunctionRef.h>
 
 namespace fastpool::ops {
 
@@ -18,9 +17,7 @@ struct BackwardCall {
   c10::SmallVector<c10::IValue, 3> rest;  // constants, and perhaps one tensor first
 };
 
-// Makes `call` the way from the gradient of `output` to that of `input`. `set_tangent` runs once
-// the output has its history, and before it may be saved with its tangent.
-void record_backward(const at::Tensor& input, const at::Tensor& output, const BackwardCall& call,
-                     c10::function_ref<void()> set_tangent);
+// Makes `call` the way from the gradient of `output` to that of `input`.
+void record_backward(const at::Tensor& input, const at::Tensor& output, const BackwardCall& call);
 
 }  // namespace fastpool::ops
