@@ -22,7 +22,7 @@ set(CMAKE_BUILD_WITH_INSTALL_RPATH ON)
 set(CMAKE_INSTALL_RPATH "$ORIGIN" "$ORIGIN/../torch/lib")
 
 add_library(torch_headers INTERFACE)
-target_include_directories(torch_headers INTERFACE "${PROJECT_SOURCE_DIR}")
+target_include_directories(torch_headers INTERFACE "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/torch")
 target_include_directories(torch_headers SYSTEM INTERFACE
   "${FASTPOOL_TORCH}/include" "${FASTPOOL_TORCH}/include/torch/csrc/api/include")
 # Without OpenMP, at::parallel_for is silently serial. Its runtime is the one that torch loads.
@@ -32,7 +32,8 @@ target_compile_options(torch_headers INTERFACE
                             -fopenmp -ffp-contract=off -fno-math-errno>)
 target_link_directories(torch_headers INTERFACE "${FASTPOOL_TORCH}/lib")
 
-file(GLOB host_sources CONFIGURE_DEPENDS window/*.cpp cpu/*.cpp ops/*.cpp)
+file(GLOB_RECURSE host_sources CONFIGURE_DEPENDS core/*.cpp torch/ops/*.cpp)
+list(FILTER host_sources EXCLUDE REGEX "\\.simd\\.cpp$")
 add_library(fastpool SHARED ${host_sources})
 target_link_libraries(fastpool PUBLIC torch_headers c10 torch_cpu)
 target_link_options(fastpool PRIVATE -fopenmp)
@@ -41,16 +42,16 @@ target_compile_options(fastpool PRIVATE -fno-plt)
 # Parsing torch's headers is most of the time that the op layer takes to build, so it goes in two
 # parts: the primitives' kernels, and what calls those.
 set_target_properties(fastpool PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
-set_source_files_properties(ops/ahead_of_time.cpp ops/arguments.cpp ops/aten_backward.cpp
-  ops/autograd.cpp ops/backward_node.cpp ops/catalogue.cpp ops/fallback.cpp ops/frozen.cpp
-  ops/override.cpp ops/pooling.cpp ops/public_ops.cpp
+set_source_files_properties(torch/ops/ahead_of_time.cpp torch/ops/arguments.cpp torch/ops/aten_backward.cpp
+  torch/ops/autograd.cpp torch/ops/backward_node.cpp torch/ops/catalogue.cpp torch/ops/fallback.cpp torch/ops/frozen.cpp
+  torch/ops/override.cpp torch/ops/pooling.cpp torch/ops/public_ops.cpp
   PROPERTIES UNITY_GROUP callers)
-set_source_files_properties(ops/axes.cpp ops/launch.cpp ops/layout.cpp ops/primitives.cpp
+set_source_files_properties(torch/ops/axes.cpp torch/ops/launch.cpp torch/ops/layout.cpp torch/ops/primitives.cpp
   PROPERTIES UNITY_GROUP primitives)
 
 # The linker keeps the first copy of an inline function that several objects hold, so the order
 # here keeps wide instructions out of code that a narrower processor runs.
-file(GLOB simd_sources CONFIGURE_DEPENDS cpu/simd/*.cpp)
+file(GLOB_RECURSE simd_sources CONFIGURE_DEPENDS core/*.simd.cpp)
 function(add_instruction_set name)
   if(name IN_LIST FASTPOOL_LEFT_OUT)
     return()
@@ -79,11 +80,11 @@ if(FASTPOOL_CUDA_FLAGS)
   set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
   set(CMAKE_CUDA_RUNTIME_LIBRARY None)
   enable_language(CUDA)
-  file(GLOB cuda_sources CONFIGURE_DEPENDS cuda/*.cu)
+  file(GLOB_RECURSE cuda_sources CONFIGURE_DEPENDS core/*.cu)
   add_library(cuda_kernels OBJECT ${cuda_sources})
   target_link_libraries(cuda_kernels PRIVATE torch_headers)
   target_compile_options(cuda_kernels PRIVATE --expt-relaxed-constexpr ${FASTPOOL_CUDA_FLAGS})
-  set_source_files_properties(ops/backend.cpp PROPERTIES
+  set_source_files_properties(torch/ops/backend.cpp PROPERTIES
     COMPILE_DEFINITIONS FASTPOOL_CUDA_ARCHITECTURES="${FASTPOOL_CUDA_ARCHITECTURES}"
     INCLUDE_DIRECTORIES "${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES}")
   # The same runtime as torch's, so that both see one current device and one last error.
@@ -94,7 +95,7 @@ if(FASTPOOL_CUDA_FLAGS)
 endif()
 
 if(FASTPOOL_PYTHON_INCLUDE)
-  add_library(_C MODULE python/entry.cpp python/module.cpp)
+  add_library(_C MODULE torch/python/entry.cpp torch/python/module.cpp)
   set_target_properties(_C PROPERTIES PREFIX "" UNITY_BUILD ON)
   target_include_directories(_C SYSTEM PRIVATE "${FASTPOOL_PYTHON_INCLUDE}")
   target_link_libraries(_C PRIVATE fastpool torch_python)

@@ -145,7 +145,7 @@ def _argmax(input: Tensor, encoded: list[int], _samples: Any, *options: Any) -> 
 
 @lowering.register_lowering(_ops._argmax.default, type_promotion_kind=None)
 def _call_argmax(*arguments: Any) -> Any:
-    """csrc/ops/ahead_of_time.cpp says why there is a second op."""
+    """csrc/torch/ops/ahead_of_time.cpp says why there is a second op."""
     op, (*first, winner_type, channels_last) = _ops._argmax.default, arguments
     if V.aot_compilation is True:
         op, winner_type = _ops._argmax_by_size.default, winner_type.itemsize

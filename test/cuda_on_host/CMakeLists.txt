@@ -8,7 +8,7 @@ set(CMAKE_CXX_VISIBILITY_PRESET hidden)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 set(csrc "${PROJECT_SOURCE_DIR}/../../csrc")
-file(GLOB kernels CONFIGURE_DEPENDS "${csrc}/cuda/*.cu")
+file(GLOB_RECURSE kernels CONFIGURE_DEPENDS "${csrc}/core/*.cu")
 set_source_files_properties(${kernels} PROPERTIES LANGUAGE CXX)
 add_library(cuda_on_host MODULE switch.cpp ${kernels})
 target_include_directories(cuda_on_host PRIVATE "${csrc}")

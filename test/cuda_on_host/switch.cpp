@@ -1,6 +1,6 @@
 // Makes CPU tensors run the CUDA kernels.
-#include "cpu/kernels.h"
-#include "cuda/kernels.h"
+#include "core/cpu/instruction_sets.h"
+#include "core/cuda/kernels.h"
 
 namespace fastpool {
 namespace {

@@ -1,0 +1,13 @@
+// The backward of max and min for small regular windows.
+#include "core/cpu/entry_points.h"
+#include "core/cpu/separable/pipeline.h"
+
+namespace fastpool::cpu::CPU_CAPABILITY {
+
+void route(const Problem& problem) {
+  for_floating_type(problem.dtype, [&]<class T>() {
+    run_job<Direction::kBackward, CodecJob<PlainCodec<Route, T>>>(problem);
+  });
+}
+
+}  // namespace fastpool::cpu::CPU_CAPABILITY

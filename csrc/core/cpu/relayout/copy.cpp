@@ -1,0 +1,105 @@
+#include "core/cpu/relayout/copy.h"
+
+#include <ATen/Parallel.h>
+
+#include <cstring>
+
+#include "core/base/element.h"
+#include "core/cpu/tuning.h"
+#include "core/cpu/vec/shuffle_order.h"
+
+namespace fastpool::cpu {
+namespace {
+
+template <class Bits>
+void copy_rows(const Bits* from, Dimension rows, Dimension columns, Bits* to) {
+  using Block [[gnu::vector_size(kBlockBytes)]] = Bits;
+  constexpr int64_t kCount = kBlockBytes / sizeof(Bits);
+  const int64_t last = columns.size - kCount;
+  for (int64_t row = 0; row < rows.size; ++row, from += rows.stride, to += columns.size) {
+    const auto by_blocks = [&](auto put) {
+      for (int64_t at = 0; at < last; at += kCount) put(at);
+      put(last);
+    };
+    if (columns.stride > 1 || last < 0) {
+      for (int64_t at = 0; at < columns.size; ++at) to[at] = from[at * columns.stride];
+    } else if (columns.stride == 0) {
+      const Block repeated = *from - Block{};
+      by_blocks([&](int64_t at) { std::memcpy(to + at, &repeated, kBlockBytes); });
+    } else if (columns.size * int64_t{sizeof(Bits)} < tuning::kFewestMemcpyBytes) {
+      by_blocks([&](int64_t at) { std::memcpy(to + at, from + at, kBlockBytes); });
+    } else {
+      std::memcpy(to, from, columns.size * sizeof(Bits));
+    }
+  }
+}
+
+}  // namespace
+
+void View::add(Dimension dimension) {
+  if (dimension.size == 1) return;
+  if (!dimensions_.empty() &&
+      dimension.stride == dimensions_.back().stride * dimensions_.back().size) {
+    dimensions_.back().size *= dimension.size;
+  } else {
+    dimensions_.push_back(dimension);
+  }
+}
+
+int64_t View::size() const {
+  int64_t product = 1;
+  for (const Dimension& dimension : dimensions_) product *= dimension.size;
+  return product;
+}
+
+bool View::is_dense() const {
+  return dimensions_.empty() || (dimensions_.size() == 1 && dimensions_[0].stride == 1);
+}
+
+bool View::needs_transposing() const {
+  return dimensions_.size() > 1 && dimensions_[0].stride > 1 && dimensions_[1].stride == 1;
+}
+
+void View::copy(Span<int64_t> elements, void* to, Transpose transpose) const {
+  const Dimension all_columns = dimensions_.empty() ? Dimension{} : dimensions_[0];
+  const Dimension all_rows = dimensions_.size() < 2 ? Dimension{} : dimensions_[1];
+  for_signed_size(element_bytes_, [&]<class Bits>() {
+    for (int64_t done = 0; done < elements.count;) {
+      const int64_t first = elements.first + done;
+      const Bits* from = static_cast<const Bits*>(first_);
+      int64_t rest = first;
+      for (const Dimension& dimension : dimensions_) {
+        from += rest % dimension.size * dimension.stride;
+        rest /= dimension.size;
+      }
+      // Whole rows of the two innermost dimensions, or else a part of one.
+      const int64_t left = elements.count - done;
+      const int64_t columns = std::min(all_columns.size - first % all_columns.size, left);
+      const int64_t rows =
+          columns < all_columns.size
+              ? 1
+              : std::min(all_rows.size - first / columns % all_rows.size, left / columns);
+      Bits* const target = static_cast<Bits*>(to) + done;
+      if (needs_transposing()) {
+        transpose({.element_bytes = sizeof(Bits),
+                   .rows = columns,
+                   .columns = rows,
+                   .from = from,
+                   .from_pitch = all_columns.stride,
+                   .to = target,
+                   .to_pitch = columns});
+      } else {
+        copy_rows(from, {rows, all_rows.stride}, {columns, all_columns.stride}, target);
+      }
+      done += rows * columns;
+    }
+  });
+}
+
+void View::copy_all(void* to, Transpose transpose) const {
+  at::parallel_for(0, size(), tuning::kThreadElements, [&](int64_t begin, int64_t end) {
+    copy({begin, end - begin}, static_cast<std::byte*>(to) + begin * element_bytes_, transpose);
+  });
+}
+
+}  // namespace fastpool::cpu

@@ -1,0 +1,124 @@
+// Stages a few long lines as many short ones.
+#include <ATen/Parallel.h>
+
+#include "core/base/element.h"
+#include "core/cpu/relayout/staging.h"
+#include "core/cpu/runtime/shares.h"
+#include "core/cpu/separable/passes.h"
+#include "core/cpu/separable/table.h"
+#include "core/cpu/tuning.h"
+
+namespace fastpool::cpu {
+namespace {
+
+// Equal segments follow a head, so that none of them meets an end of the line.
+struct Segments {
+  Span<int64_t> first;  // its results
+  int64_t source_step = 0;
+  int64_t count = 0;
+
+  // Sliding windows are cut where they move to a new pivot, so they add as in the whole line.
+  Segments(const Axis<int64_t>& axis, Direction to, bool keeps_pivots) {
+    const bool forward = to == Direction::kForward;
+    const int64_t margin = ceil_div(axis.extent(), axis.stride);
+    const int64_t unit = keeps_pivots ? windows_per_pivot(axis, to) : 1;
+    const int64_t fewest =
+        std::max(tuning::kSegmentInputs / axis.stride, tuning::kRowsPerSharedRow * margin);
+    const int64_t windows = fewest / unit * unit;
+    int64_t head = margin;
+    if (forward) {
+      first = {head, windows};
+    } else if (keeps_pivots) {
+      head = axis.before / axis.stride + 2 * unit;
+      first = {axis.end(head - unit), windows * axis.stride};
+    } else {
+      first = {axis.start(head), windows * axis.stride};
+    }
+    source_step = forward ? windows * axis.stride : windows;
+    count = (axis.output - head - margin - 1) / windows;
+  }
+};
+
+// The problem of some results of one line, alone.
+Problem piece_of(const Problem& problem, int64_t line, Span<int64_t> results) {
+  const Direction to = problem.direction;
+  const Axis<int64_t>& axis = problem.geometry.axes[kWidth];
+  const Span<int64_t> sources = sources_of(axis, to, results);
+  const auto [inputs, outputs] =
+      to == Direction::kForward ? std::pair(sources, results) : std::pair(results, sources);
+  AxisShape<int64_t> shape = axis;
+  shape.input = inputs.count;
+  shape.output = outputs.count;
+  shape.before = inputs.first - axis.start(outputs.first);
+  shape.after += axis.input - inputs.first - inputs.count;
+
+  const int64_t inner = problem.geometry.inner;
+  const auto bytes = static_cast<int64_t>(size_of(problem.dtype));
+  const int64_t source_at = (line * axis.sources(to) + sources.first) * inner;
+  const int64_t result_at = (line * axis.results(to) + results.first) * inner;
+  Problem piece = problem;
+  piece.geometry.outer = 1;
+  piece.geometry.axes[kWidth] = Axis<int64_t>(shape);
+  piece.source = static_cast<const uint8_t*>(problem.source) + source_at * bytes;
+  piece.result = static_cast<uint8_t*>(problem.result) + result_at * bytes;
+  if (problem.winners != nullptr)
+    piece.winners = static_cast<uint8_t*>(problem.winners) + result_at;
+  if (problem.norms != nullptr) {
+    piece.norms = static_cast<uint8_t*>(problem.norms) + result_at * wide_size_of(problem.dtype);
+  }
+  return piece;
+}
+
+// Without the padding at the ends of their line, these windows are reduced a vector at a time.
+bool cuts_reorder_sums(const Problem& problem, const Pass& pass, VectorShape vectors) {
+  const Axis<int64_t>& axis = problem.geometry.axes[kWidth];
+  return problem.adds() && problem.direction == Direction::kForward && !pass.slides &&
+         problem.geometry.inner == 1 && axis.dilation == 1 && axis.kernel >= vectors.lanes;
+}
+
+}  // namespace
+
+bool gains_from_segments(const Problem& problem, int vector_bytes) {
+  const auto& [depth, height, width] = problem.geometry.axes;
+  const bool is_local = problem.direction == Direction::kForward
+                            ? !width.codes_are_indices
+                            : problem.reduction == Reduction::kSum && problem.divisor.is_constant;
+  if (!is_local || !depth.is_unit() || !height.is_unit() || !width.is_regular() ||
+      std::max(width.extent(), width.stride) > tuning::kLongestSegmentWindow) {
+    return false;
+  }
+  const VectorShape vectors = usual_vectors(problem, vector_bytes);
+  const Pass pass = width_pass(problem, vectors);
+  const int64_t lines =
+      cuts_reorder_sums(problem, pass, vectors) ? problem.sample_outer : problem.geometry.outer;
+  return lines < vectors.lanes && pass.method == Method::kTurn &&
+         Segments(width, problem.direction, pass.keeps_pivots).count >= vectors.lanes;
+}
+
+void pool_segments(const Problem& problem, int vector_bytes, Transpose transpose, Pool pool) {
+  const Direction to = problem.direction;
+  const Axis<int64_t>& axis = problem.geometry.axes[kWidth];
+  const int64_t inner = problem.geometry.inner;
+  const Pass pass = width_pass(problem, usual_vectors(problem, vector_bytes));
+  const Segments segments(axis, to, pass.keeps_pivots);
+  const int64_t tail = segments.first.first + segments.count * segments.first.count;
+  const auto pool_line = [&](int64_t line) {
+    pool(piece_of(problem, line, {0, segments.first.first}));
+    Problem middle = piece_of(problem, line, segments.first);
+    middle.geometry.outer = segments.count;
+    View source(middle.source, static_cast<int64_t>(size_of(problem.dtype)));
+    source.add({middle.geometry.source_plane(to) * inner, 1});
+    source.add({segments.count, segments.source_step * inner});
+    pool_partial_copies(middle, source, transpose, pool);
+    pool(piece_of(problem, line, {tail, axis.results(to) - tail}));
+  };
+  // Threads share out the lines if those are enough, and otherwise the segments of each.
+  const int64_t lines = problem.geometry.outer;
+  const int64_t parts =
+      ceil_div<int64_t>(axis.input * inner * size_of(problem.dtype), tuning::kMostScratchBytes);
+  const bool shares_lines = lines >= std::min<int64_t>(parts, at::get_num_threads());
+  share_out(lines, shares_lines ? ceil_div(tuning::kThreadElements, axis.input * inner) : lines,
+            [&](Shares& shares) { shares.for_each_item(pool_line); });
+}
+
+}  // namespace fastpool::cpu

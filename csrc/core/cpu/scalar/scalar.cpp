@@ -1,0 +1,85 @@
+#include "core/cpu/scalar/scalar.h"
+
+#include <ATen/Parallel.h>
+
+#include "core/base/element.h"
+#include "core/cpu/tuning.h"
+#include "core/reducers/reducer.h"
+#include "core/reducers/scalar_lanes.h"
+#include "core/window/taps.h"
+#include "core/window/winners.h"
+
+namespace fastpool::cpu {
+namespace {
+
+// Calls `function(axes, plane, place, at)` for every pixel of the output.
+template <class Function>
+void for_each_output(const Geometry<int64_t>& geometry, Function function) {
+  const int64_t pixels = geometry.outer * geometry.output_plane();
+  const int64_t grain =
+      ceil_div(tuning::kThreadElements,
+               geometry.inner * ceil_div(geometry.input_plane(), geometry.output_plane()));
+  at::parallel_for(0, pixels, grain, [&](int64_t begin, int64_t end) {
+    const Places<int64_t> places(geometry, Direction::kForward);
+    for (int64_t pixel = begin; pixel < end; ++pixel) {
+      int64_t plane = pixel;
+      const PerAxis<int64_t> place = places.peel(plane);
+      function(geometry.axes_in(plane), plane, place, pixel * geometry.inner);
+    }
+  });
+}
+
+// Calls `visit(pixel, code)` in scan order, with the number of each tap in its plane.
+template <class Visit>
+void for_each_tap(const PerAxis<Axis<int64_t>>& axes, const PerAxis<int64_t>& place,
+                  const PerAxis<Span<int64_t>>& spans, Visit visit) {
+  const auto along = [&](int a, int64_t line, int64_t code, auto next) {
+    for (int64_t tap = 0; tap < spans[a].count; ++tap) {
+      const int64_t i = spans[a].first + tap * axes[a].dilation;
+      next(line * axes[a].input + i, code + axes[a].code(place[a], i));
+    }
+  };
+  along(kDepth, 0, 0, [&](int64_t slice, int64_t slice_code) {
+    along(kHeight, slice, slice_code,
+          [&](int64_t row, int64_t row_code) { along(kWidth, row, row_code, visit); });
+  });
+}
+
+}  // namespace
+
+void scalar_argmax(const Problem& problem) {
+  const Geometry<int64_t>& geometry = problem.geometry;
+  for_any_type(problem.dtype, [&]<class T>() {
+    using State = ArgMax<ScalarLanes<Wide<T>, int64_t>>;
+    const Mirror mirror = Mirror::of<Wide<T>>(problem);
+    for_each_output(geometry, [&](const auto& axes, int64_t plane, const auto& place, int64_t at) {
+      const auto spans = spans_of(Direction::kForward, axes, place);
+      for (int64_t c = 0; c < geometry.inner; ++c) {
+        const T* const source = static_cast<const T*>(problem.source) +
+                                plane * geometry.input_plane() * geometry.inner + c;
+        State best{lowest_element<T>(), kNoWinner};
+        for_each_tap(axes, place, spans, [&](int64_t pixel, int64_t code) {
+          const State next{mirror.decode(static_cast<Wide<T>>(source[pixel * geometry.inner])),
+                           code};
+          if (best.code == kNoWinner) best = next;
+          best.take(next, Tap<int64_t>{0});
+        });
+        static_cast<T*>(problem.result)[at + c] = static_cast<T>(mirror.encode(best.value));
+        store_winner(problem.winner_format, problem.winners, at + c, best.code);
+      }
+    });
+  });
+}
+
+void gather(const Problem& problem, Device& /*device*/) {
+  const Geometry<int64_t>& geometry = problem.geometry;
+  for_signed_size(size_of(problem.dtype), [&]<class Bits>() {
+    for_each_output(geometry, [&](const auto& axes, int64_t plane, const auto& place, int64_t at) {
+      for (int64_t c = 0; c < geometry.inner; ++c) {
+        gather_winner<Bits>(problem, axes, plane, place, c, at + c);
+      }
+    });
+  });
+}
+
+}  // namespace fastpool::cpu

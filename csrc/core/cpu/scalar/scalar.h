@@ -1,0 +1,13 @@
+// The kernels that follow one index for each element, and so gain nothing from vectors.
+#pragma once
+
+#include "core/api.h"
+
+namespace fastpool::cpu {
+
+// For winners that a lane cannot record.
+void scalar_argmax(const Problem& problem);
+
+void gather(const Problem& problem, Device& device);
+
+}  // namespace fastpool::cpu

@@ -1,0 +1,362 @@
+#include "core/cpu/separable/passes.h"
+
+#include <limits>
+
+#include "core/base/element.h"
+#include "core/cpu/separable/table.h"
+#include "core/cpu/tuning.h"
+
+namespace fastpool::cpu {
+namespace {
+
+using Shape = AxisShape<int64_t>;
+
+bool has_steady_shifts(const Shape& axis) {
+  return axis.is_regular() && (axis.stride == 1 || (axis.stride == 2 && axis.dilation == 1));
+}
+
+class Planner {
+ public:
+  Planner(const Problem& problem, VectorShape vectors)
+      : geometry_(problem.geometry),
+        to_(problem.direction),
+        vectors_(vectors),
+        adds_(problem.adds()),
+        routes_(vectors.has_code && !forward()),
+        load_cost_(problem.dtype == Dtype::kFloat16 || problem.dtype == Dtype::kBFloat16
+                       ? tuning::kTapsPerHalfLoad
+                       : 1) {}
+
+  Plan plan(int threads) {
+    Extent sources{geometry_.outer, 1, 1, 1, geometry_.inner};
+    Extent results = sources;
+    for (int a = 0; a < kAxes; ++a) {
+      sources[dim_of(a)] = geometry_.axes[a].sources(to_);
+      results[dim_of(a)] = geometry_.axes[a].results(to_);
+    }
+    plan_.source = Box::dense(sources);
+    plan_.result = Box::dense(results);
+    choose_passes();
+    if (is_direct_cheaper()) make_direct();
+    choose_tile(threads);
+    if (!plan_.is_direct && may_join()) choose_joins();
+    plan_.tiles_per_thread = ceil_div(tuning::kThreadElements, cost().elements);
+    return plan_;
+  }
+
+  Pass pass_for(int a) const {
+    const Shape& axis = geometry_.axes[a];
+    bool slides = !routes_ && axis.is_undilated() && axis.output > 1 &&
+                  axis.kernel >= tuning::kFewestSlideTaps * axis.stride;
+    const Method method = method_for(a, slides);
+    slides = slides && (a != kWidth || method == Method::kTurn || !has_few_channels());
+    const bool fans = !forward() && method == Method::kAcross && axis.is_undilated() &&
+                      axis.stride == 2 && (axis.kernel == 2 || axis.kernel == 3);
+    const bool is_line = geometry_.axes[kDepth].is_unit() && geometry_.axes[kHeight].is_unit();
+    const int64_t taps = forward() ? axis.kernel : ceil_div(axis.kernel, axis.stride);
+    return {.axis = a,
+            .method = method,
+            .slides = slides,
+            .keeps_pivots = slides && adds_ && is_line && method == Method::kTurn,
+            .is_long = slides && taps > tuning::kLongestRunningSum,
+            .fans = fans};
+  }
+
+ private:
+  struct Cost {
+    int64_t scratch_bytes = 0;
+    int64_t elements = 0;
+  };
+
+  bool forward() const { return to_ == Direction::kForward; }
+
+  void choose_passes() {
+    // Codes fix the order. Otherwise the width, which is the dearest, meets the fewest rows, unless
+    // its pixels are long enough to make one stream.
+    const bool width_first = vectors_.has_code == forward() ||
+                             (geometry_.inner >= tuning::kShortestRun && may_stream(kWidth));
+    for (int i = 0; i < kAxes; ++i) {
+      const int a = width_first ? kWidth - i : i;
+      const Shape& axis = geometry_.axes[a];
+      const bool adds_code = axis.codes_are_indices && axis.input > 1;
+      if (axis.is_identity() && !adds_code && a != kWidth) continue;
+      plan_.passes[plan_.pass_count++] = pass_for(a);
+    }
+    plan_.passes[0].streams = may_stream(plan_.passes[0].axis);
+  }
+
+  // Such a plan never shares channels out, which would make a row's width depend on the threads.
+  bool may_join() const {
+    const Pass& first = plan_.passes[0];
+    const bool streams_many_pixels = first.streams && first.axis == kWidth &&
+                                     geometry_.axes[kWidth].kernel >= tuning::kFewestJoinedRows;
+    const int64_t most = streams_many_pixels ? tuning::kMostJoinedChannels : tuning::kChannelGroup;
+    return geometry_.inner <= most;
+  }
+
+  // Rows are joined only where they touch in every tile, be it in the tensor or in a copy.
+  void choose_joins() {
+    Extent size = plan_.source.size;
+    for (int a = 0; a < kAxes && geometry_.samples == nullptr; ++a) {
+      const Axis<int64_t>& axis = geometry_.axes[a];
+      size[dim_of(a)] = sources_of(axis, to_, {0, axis.results(to_)}).count;
+    }
+    for (int i = 0; i < plan_.pass_count; ++i) {
+      Pass& pass = plan_.passes[i];
+      bool touch = geometry_.axes[pass.axis].dilation == 1;
+      int64_t row = 1;
+      for (int d = dim_of(pass.axis) + 1; d < kDims; ++d) {
+        touch = touch && plan_.tiles[d] == 1 && (i > 0 || size[d] == plan_.source.size[d]);
+        row *= size[d];
+      }
+      pass.joins = touch && (pass.streams ? row <= tuning::kMostJoinedChannels
+                                          : row < vectors_.block_lanes());
+      size[dim_of(pass.axis)] = plan_.result.size[dim_of(pass.axis)];
+    }
+  }
+
+  bool may_stream(int a) const {
+    const Shape& axis = geometry_.axes[a];
+    const double window = static_cast<double>(std::min(axis.kernel, axis.input));
+    return forward() && !vectors_.has_code && window >= tuning::kFewestStreamedRows &&
+           (!axis.is_regular() || axis.stride >= (1 - tuning::kMostStreamedOverlap) * window);
+  }
+
+  bool has_few_channels() const { return 2 * geometry_.inner <= vectors_.lanes; }
+
+  // With enough channels, small windows are best taken whole, with nothing stored in between.
+  bool is_direct_cheaper() const {
+    if (geometry_.inner < vectors_.block_lanes() || plan_.pass_count == 1) return false;
+    int64_t most_taps = 1;
+    double whole_taps = 1;
+    double pass_taps = 0;
+    auto pixels = static_cast<double>(geometry_.source_plane(to_));
+    for (int i = 0; i < plan_.pass_count; ++i) {
+      const Shape& axis = geometry_.axes[plan_.passes[i].axis];
+      if (axis.most_taps(to_) > tuning::kMostDirectTaps) return false;
+      const auto taps =
+          static_cast<double>(axis.kernel * axis.output) / static_cast<double>(axis.results(to_));
+      whole_taps *= taps;
+      most_taps *= axis.most_taps(to_);
+      pixels *= static_cast<double>(axis.results(to_)) / static_cast<double>(axis.sources(to_));
+      pass_taps += pixels * (i > 0 ? taps + tuning::kTapsPerStore : taps * load_cost_);
+    }
+    // Long repeats of one row are cheaper still as copies.
+    const bool repeats =
+        !forward() && !routes_ &&
+        geometry_.input_plane() > tuning::kMostDirectTaps * geometry_.output_plane();
+    return most_taps <= tuning::kMostDirectTaps && !repeats &&
+           whole_taps * load_cost_ * pixels <= pass_taps;
+  }
+
+  void make_direct() {
+    plan_.is_direct = true;
+    plan_.pass_count = kAxes;
+    for (int a = 0; a < kAxes; ++a) plan_.passes[a] = {.axis = a};
+  }
+
+  Method method_for(int a, bool slides) const {
+    if (a != kWidth || !has_few_channels()) return Method::kAcross;
+    const Axis<int64_t>& axis = geometry_.axes[a];
+    if (geometry_.inner > 1) {
+      // At stride 1 a whole row is one run, which fills its vectors as it is.
+      const bool joins = axis.is_regular() && axis.stride == 1 && !axis.codes_are_indices &&
+                         axis.kernel <= tuning::kMostShiftedTaps;
+      return joins || axis.output == 1 ? Method::kAcross : Method::kTurn;
+    }
+    if (axis.output > 1 && has_steady_shifts(axis) && axis.kernel <= tuning::kMostShiftedTaps &&
+        axis.extent() <= tuning::kLongestShift) {
+      return Method::kAlong;
+    }
+    if (forward() && !slides && axis.dilation == 1 && shortest_window(axis) >= vectors_.lanes) {
+      return Method::kReduce;
+    }
+    if (!forward() && !routes_ && !slides && axis.dilation == 1 &&
+        axis.input / axis.output >= (axis.is_whole() ? 1 : 4) * int64_t{vectors_.lanes}) {
+      return Method::kSpread;
+    }
+    return Method::kTurn;
+  }
+
+  static int64_t shortest_window(const Axis<int64_t>& axis) {
+    if (axis.kind == AxisKind::kAdaptive) return axis.input / axis.output;
+    return std::min(axis.window(0).count, axis.window(axis.output - 1).count);
+  }
+
+  // About how many sources `results` neighbours read.
+  int64_t sources_for(const Shape& axis, int64_t results) const {
+    const double stride = axis.is_regular()
+                              ? static_cast<double>(axis.stride)
+                              : static_cast<double>(axis.input) / static_cast<double>(axis.output);
+    const auto extent = static_cast<double>(axis.extent());
+    const auto others = static_cast<double>(results - 1);
+    const double sources = forward() ? others * stride + extent : (others + extent) / stride;
+    return static_cast<int64_t>(std::clamp(sources, 1.0, static_cast<double>(axis.sources(to_))));
+  }
+
+  Cost cost() const {
+    Extent size = plan_.tile;
+    for (int a = 0; a < kAxes; ++a) {
+      size[dim_of(a)] = sources_for(geometry_.axes[a], size[dim_of(a)]);
+    }
+    Cost cost{.elements = volume(size) + volume(plan_.tile)};
+    for (int i = 0; i < plan_.pass_count && !plan_.is_direct; ++i) {
+      const Pass& pass = plan_.passes[i];
+      const int d = dim_of(pass.axis);
+      const int64_t lines = volume(size) / (size[d] * size[kInner]);
+      if (pass.method == Method::kTurn && lines >= tuning::kFewestTurnedRows * size[kInner]) {
+        cost.scratch_bytes += (size[d] + plan_.tile[d]) * size[kInner] * vectors_.lanes;
+      }
+      size[d] = plan_.tile[d];
+      if (i + 1 < plan_.pass_count) cost.scratch_bytes += volume(size);
+    }
+    cost.scratch_bytes *= int64_t{vectors_.lane_bytes} * (vectors_.has_code ? 2 : 1);
+    return cost;
+  }
+
+  // Cuts dimension `d` into even parts that fit if they can, each a multiple of `unit`.
+  template <class Fits>
+  void shrink(int d, int64_t least, int64_t unit, Fits fits) {
+    const int64_t whole = plan_.result.size[d];
+    int64_t low = ceil_div(std::min(least, whole), unit);
+    int64_t high = ceil_div(plan_.tile[d], unit);
+    if (low >= high || fits(cost())) return;
+    while (low < high) {
+      const int64_t middle = (low + high + 1) / 2;
+      plan_.tile[d] = middle * unit;
+      if (fits(cost())) {
+        low = middle;
+      } else {
+        high = middle - 1;
+      }
+    }
+    const int64_t even = ceil_div(whole, ceil_div(whole, low * unit));
+    plan_.tile[d] = std::min(whole, ceil_div(even, unit) * unit);
+  }
+
+  // The fewest results along an axis for which neighbouring tiles repeat little work.
+  int64_t fewest_results(int a) const {
+    const Shape& axis = geometry_.axes[a];
+    const Pass& first = plan_.passes[0];
+    if (plan_.is_direct || (first.axis == a && !first.slides)) return 1;
+    const int64_t times = first.axis == a ? 1 : tuning::kRowsPerSharedRow;
+    const int64_t extent = std::min(axis.extent(), axis.input);
+    if (!forward()) return axis.overlaps() ? times * extent : extent;
+    if (!axis.is_regular()) return times;
+    return std::max<int64_t>(times * (extent - axis.stride) / axis.stride, 1);
+  }
+
+  void choose_tile(int threads) {
+    plan_.tile = plan_.result.size;
+    const auto small = [](Cost cost) {
+      return cost.scratch_bytes <= tuning::kScratchBytes && cost.elements <= tuning::kTileElements;
+    };
+    const bool turns = std::any_of(plan_.passes.begin(), plan_.passes.begin() + plan_.pass_count,
+                                   [](const Pass& pass) { return pass.method == Method::kTurn; });
+    const int64_t row_unit = turns ? vectors_.lanes : 1;
+    const bool width_first = plan_.passes[0].axis == kWidth;
+    const Extent& turned = width_first ? plan_.source.size : plan_.result.size;
+    const int64_t rows = turned[dim_of(kDepth)] * turned[dim_of(kHeight)];
+
+    const bool sampled = geometry_.samples != nullptr;
+    if (sampled) plan_.tile[kOuter] = 1;  // each plane has its own windows
+    const int64_t fewest_planes = ceil_div(row_unit, rows);
+    shrink(kOuter, 1, fewest_planes, small);
+    // Where an axis is cut decides the order of a sum, so a small batch is cut as a large one is.
+    const int64_t planes = plan_.tile[kOuter];
+    if (adds_ && !sampled) plan_.tile[kOuter] = std::max(planes, fewest_planes);
+    shrink(dim_of(kDepth), fewest_results(kDepth), 1, small);
+    const int64_t turned_rows =
+        row_unit * plan_.result.size[dim_of(kHeight)] / turned[dim_of(kHeight)];
+    shrink(dim_of(kHeight), std::max(fewest_results(kHeight), turned_rows),
+           width_first ? 1 : row_unit, small);
+    const Shape& width = geometry_.axes[kWidth];
+    const int64_t run = geometry_.inner * ceil_div(width.input, width.results(to_));
+    shrink(dim_of(kWidth), std::max(fewest_results(kWidth), ceil_div(tuning::kShortestRun, run)),
+           geometry_.inner == 1 && run < vectors_.lanes ? vectors_.lanes : 1, small);
+    plan_.tile[kOuter] = planes;
+
+    if (plan_.is_direct || may_join()) {
+      count_tiles();  // every tile must keep its channels
+      return;
+    }
+    const int64_t most_bytes =
+        plan_.passes[0].streams ? tuning::kMostStreamedScratchBytes : tuning::kMostScratchBytes;
+    shrink(kInner, 1, tuning::kChannelGroup, [&](Cost cost) {
+      return cost.scratch_bytes <= most_bytes &&
+             (cost.elements <= tuning::kTileElements || is_balanced(count_tiles(), threads));
+    });
+    count_tiles();
+  }
+
+  static bool is_balanced(int64_t tiles, int64_t threads) {
+    constexpr int64_t kPlenty = 8;
+    return tiles % threads == 0 || tiles >= kPlenty * threads;
+  }
+
+  int64_t count_tiles() {
+    for (int d = 0; d < kDims; ++d) plan_.tiles[d] = ceil_div(plan_.result.size[d], plan_.tile[d]);
+    return volume(plan_.tiles);
+  }
+
+  const Geometry<int64_t>& geometry_;
+  Direction to_;
+  VectorShape vectors_;
+  bool adds_;
+  bool routes_;
+  double load_cost_;
+  Plan plan_;
+};
+
+}  // namespace
+
+Plan make_plan(const Problem& problem, VectorShape vectors, int threads) {
+  return Planner(problem, vectors).plan(threads);
+}
+
+VectorShape usual_vectors(const Problem& problem, int vector_bytes) {
+  const bool adds =
+      problem.reduction != Reduction::kExtreme || problem.direction == Direction::kBackward;
+  const auto lane_bytes =
+      static_cast<int>(std::max(size_of(problem.dtype), adds ? sizeof(float) : 1));
+  return {vector_bytes / lane_bytes, lane_bytes, problem.winner_format != Winners::kNone};
+}
+
+Pass width_pass(const Problem& problem, VectorShape vectors) {
+  return Planner(problem, vectors).pass_for(kWidth);
+}
+
+bool routes_in_passes(const Problem& problem, int vector_bytes) {
+  const Geometry<int64_t>& geometry = problem.geometry;
+  // An adaptive axis has steady codes for up to two readers.
+  const auto is_unsteady = [](const Shape& axis) {
+    if (axis.kind == AxisKind::kAdaptive) return axis.output > axis.input;
+    return !axis.is_regular() || axis.may_have_empty_windows();
+  };
+  if (problem.winner_format != Winners::kOffset8 || geometry.any_axis(is_unsteady)) return false;
+  const VectorShape vectors = usual_vectors(problem, vector_bytes);
+  if (width_pass(problem, vectors).method == Method::kTurn) return false;
+
+  // Passes pay for every tap and every input; a scatter only for every window.
+  double results = 1;
+  double taps = 0;
+  for (const Shape& axis : geometry.axes) {
+    if (axis.is_identity()) continue;
+    taps += results * static_cast<double>(axis.kernel);
+    results *= static_cast<double>(axis.input) / static_cast<double>(axis.output);
+  }
+  const int64_t lanes =
+      std::min<int64_t>(vectors.lanes, geometry.axes[kWidth].input * geometry.inner);
+  const double scatter =
+      geometry.inner > 1 ? tuning::kTapsPerScatteredChannel : tuning::kTapsPerScatter;
+  return taps + tuning::kTapsPerRoutedResult * results <= scatter * static_cast<double>(lanes);
+}
+
+bool finds_winners_in_passes(const Problem& problem) {
+  // Half the range leaves room for the codes of taps in the padding.
+  return problem.geometry.input_plane() <= std::numeric_limits<int32_t>::max() / 2 &&
+         !problem.geometry.any_axis(
+             [](const Shape& axis) { return axis.may_have_empty_windows(); });
+}
+
+}  // namespace fastpool::cpu

@@ -1,0 +1,67 @@
+#include "core/cpu/separable/tiles.h"
+
+#include "core/cpu/tuning.h"
+
+namespace fastpool::cpu {
+
+TileCursor::TileCursor(const Problem& problem, const Plan& plan, VectorShape vectors,
+                       Shares& shares)
+    : problem_(problem), plan_(plan), vectors_(vectors), shares_(shares) {
+  for (int a = 0; a < kAxes; ++a) {
+    caches_[a].resize(std::min(plan.tiles[dim_of(a)], tuning::kCachedTables));
+  }
+}
+
+bool TileCursor::advance() {
+  if (--left_in_share_ > 0) {
+    for (int d = kInner; d >= 0 && ++position_[d] == plan_.tiles[d]; --d) position_[d] = 0;
+  } else if (const auto share = shares_.take()) {
+    left_in_share_ = share->count;
+    int64_t tile = share->first;
+    for (int d = kInner; d >= 0; --d) {
+      position_[d] = tile % plan_.tiles[d];
+      tile /= plan_.tiles[d];
+    }
+  } else {
+    return false;
+  }
+  load();
+  return true;
+}
+
+const Table& TileCursor::table_for(int a) {
+  const int d = dim_of(a);
+  Cached& cached = caches_[a][position_[d] % tuning::kCachedTables];
+  Table& table = cached.table;
+  if (cached.position == position_[d] && problem_.geometry.samples == nullptr) return table;
+  cached.position = position_[d];
+
+  const Axis<int64_t> axis = problem_.geometry.axis(a, position_[kOuter]);
+  table.results.first = position_[d] * plan_.tile[d];
+  table.results.count = std::min(plan_.tile[d], plan_.result.size[d] - table.results.first);
+  table.sources = sources_of(axis, problem_.direction, table.results);
+  for (int i = 0; i < plan_.pass_count; ++i) {
+    const Pass& pass = plan_.passes[i];
+    if (pass.axis == a) fill_table(table, axis, problem_.direction, pass, vectors_);
+  }
+  if (!problem_.divisor.is_constant) fill_counts(table, a, problem_, vectors_);
+  return table;
+}
+
+void TileCursor::load() {
+  Extent first{};
+  Extent size{};
+  for (int d = 0; d < kDims; ++d) {
+    first[d] = position_[d] * plan_.tile[d];
+    size[d] = std::min(plan_.tile[d], plan_.result.size[d] - first[d]);
+  }
+  result_ = plan_.result.part(first, size);
+  for (int a = 0; a < kAxes; ++a) {
+    tables_[a] = &table_for(a);
+    first[dim_of(a)] = tables_[a]->sources.first;
+    size[dim_of(a)] = tables_[a]->sources.count;
+  }
+  source_ = plan_.source.part(first, size);
+}
+
+}  // namespace fastpool::cpu

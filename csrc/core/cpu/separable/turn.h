@@ -1,0 +1,92 @@
+// The pass for any windows along rows with few channels or none: it transposes a vector's worth of
+// rows, so that each lane is one row, pools across them, and transposes the results back.
+#pragma once
+
+#include "core/cpu/separable/across.h"
+#include "core/cpu/separable/slide.h"
+#include "core/cpu/separable/slide_long.h"
+
+namespace fastpool::cpu::CPU_CAPABILITY {
+
+template <class Source, class Sink>
+void across_or_slide(bool slides, const Source& source, const Sink& sink, const Table& table,
+                     const Lines& lines, Buffer<typename Sink::State>& buffer) {
+  if constexpr (kIsFloatSum<typename Sink::State>) {
+    if (table.is_long) return slide_long(source, sink, table, lines, buffer);
+  }
+  if constexpr (Sink::State::kMerges) {
+    if (slides) return slide(source, sink, table, lines, buffer);
+  }
+  across(source, sink, table, lines, buffer);
+}
+
+template <class Source, class State = typename Source::State>
+[[gnu::noinline]] void turn_in(const Source source, const Scratch<State> turned, Lines::Side from,
+                               int64_t rows, int64_t length) {
+  constexpr int64_t kCount = kLanes<State>;
+  // The elements of a tensor all have the code zero.
+  constexpr bool kWithCodes = State::kHasCode && Source::kIsScratch;
+  int64_t starts[kCount];
+  for (int64_t row = 0; row < kCount; ++row)
+    starts[row] = from.at + std::min(row, rows - 1) * from.pitch;
+  for_each_vector<kCount>(length, [&](int64_t column) FASTPOOL_INLINE_LAMBDA {
+    auto square = several<kCount>(
+        [&](int row) FASTPOOL_INLINE_LAMBDA { return stream(source, column + starts[row]); });
+    transpose_states<State, kWithCodes>(square);
+    unrolled<kCount>([&](int i) FASTPOOL_INLINE_LAMBDA {
+      turned.store((column + i) * kCount, square[i], kCount);
+    });
+  });
+}
+
+template <class Sink, class State = typename Sink::State>
+[[gnu::noinline]] void turn_out(const Scratch<State> turned, const Sink sink, Lines::Side to,
+                                int64_t rows, int64_t length) {
+  constexpr int64_t kCount = kLanes<State>;
+  for_each_vector<kCount>(length, [&](int64_t column) FASTPOOL_INLINE_LAMBDA {
+    auto square = several<kCount>(
+        [&](int i) FASTPOOL_INLINE_LAMBDA { return turned.load((column + i) * kCount); });
+    transpose_states<State>(square);
+    unrolled<kCount>([&](int row) FASTPOOL_INLINE_LAMBDA {
+      if (row < rows) sink.store(to.at + row * to.pitch + column, square[row], length);
+    });
+  });
+}
+
+template <class State>
+struct TurnBuffers {
+  Buffer<State> sources, results, folding;
+};
+
+template <class Source, class Sink>
+void turn(bool slides, const Source& source, const Sink& sink, const Table& table, Lines lines,
+          TurnBuffers<typename Sink::State>& buffers) {
+  constexpr int64_t kCount = kLanes<typename Sink::State>;
+  const int64_t source_length = table.sources.count * lines.width;
+  const int64_t result_length = table.results.count * lines.width;
+  const auto sources = buffers.sources.with_room((source_length + kCount) * kCount);
+  const auto results = buffers.results.with_room((result_length + kCount) * kCount);
+  const int64_t width = lines.width * kCount;
+  const Lines turned{.width = width, .source = {.step = width}, .result = {.step = width}};
+  while (lines.count >= tuning::kFewestTurnedRows * lines.width) {
+    const int64_t rows = std::min(lines.count, kCount);
+    // Rows of one element are turned already.
+    if (source_length == 1 && lines.source.pitch == 1) {
+      sources.store(0, source.load(lines.source.at), kCount);
+    } else {
+      turn_in(source, sources, lines.source, rows, source_length);
+    }
+    across_or_slide(slides, sources, results, table, turned, buffers.folding);
+    if (result_length == 1 && lines.result.pitch == 1) {
+      sink.store(lines.result.at, results.load(0), rows);
+    } else {
+      turn_out(results, sink, lines.result, rows, result_length);
+    }
+    lines.count -= rows;
+    lines.source.at += rows * lines.source.pitch;
+    lines.result.at += rows * lines.result.pitch;
+  }
+  if (lines.count > 0) across_or_slide(slides, source, sink, table, lines, buffers.folding);
+}
+
+}  // namespace fastpool::cpu::CPU_CAPABILITY

@@ -1,0 +1,127 @@
+// Unpooling. A thread owns part of one unpooled plane, so it sees every use of an index in order.
+#include "core/cpu/unpool/anywhere.h"
+
+#include <ATen/Parallel.h>
+
+#include <atomic>
+#include <vector>
+
+#include "core/base/element.h"
+#include "core/cpu/tuning.h"
+
+namespace fastpool::cpu {
+namespace {
+
+bool is_in(int64_t index, int64_t first, int64_t end) {
+  return static_cast<uint64_t>(index) - first < static_cast<uint64_t>(end - first);
+}
+
+// One plane. With `kPlanar` it has one channel, which the compiler should know.
+template <class Bits, bool kPlanar>
+struct Plane {
+  int64_t channels, pooled, unpooled;
+  const int64_t* indices;
+  const Bits* source;
+  Bits* result;
+
+  Plane(const Unpooling& problem, int64_t plane)
+      : channels(problem.inner), pooled(problem.pooled), unpooled(problem.unpooled) {
+    const bool forward = problem.direction == Direction::kForward;
+    indices = problem.indices + plane * pooled * channels;
+    source =
+        static_cast<const Bits*>(problem.source) + plane * (forward ? pooled : unpooled) * channels;
+    result = static_cast<Bits*>(problem.result) + plane * (forward ? unpooled : pooled) * channels;
+  }
+
+  int64_t inner() const { return kPlanar ? 1 : channels; }
+};
+
+// Fills the pixels [first, end). It zeroes only just ahead of the indices, so that the result
+// passes through the cache once.
+template <class Bits, bool kPlanar>
+const int64_t* place_values(const Plane<Bits, kPlanar> plane, int64_t first, int64_t end) {
+  const int64_t inner = plane.inner();
+  const int64_t ahead = ceil_div(tuning::kUnpoolZerosAhead, inner);
+  int64_t zeroed = first;
+  const auto zero_up_to = [&](int64_t pixel) {
+    std::memset(plane.result + zeroed * inner, 0, (pixel - zeroed) * inner * sizeof(Bits));
+    zeroed = pixel;
+  };
+  for (int64_t pixel = 0; pixel < plane.pooled; ++pixel) {
+    for (int64_t c = 0; c < inner; ++c) {
+      const int64_t at = pixel * inner + c;
+      const int64_t index = plane.indices[at];
+      if (!is_in(index, first, zeroed)) {
+        if (!is_in(index, 0, plane.unpooled)) return plane.indices + at;
+        if (!is_in(index, first, end)) continue;
+        zero_up_to(std::min(index + ahead, end));
+      }
+      plane.result[index * inner + c] = plane.source[at];
+    }
+  }
+  zero_up_to(end);
+  return nullptr;
+}
+
+// Of the values with one index, only the last was kept. `marks` holds no `mark` at the start.
+template <class Bits, bool kPlanar>
+const int64_t* take_gradients(const Plane<Bits, kPlanar> plane, Span<int64_t> channels,
+                              uint8_t* marks, uint8_t mark) {
+  const int64_t count = kPlanar ? 1 : channels.count;
+  for (int64_t pixel = plane.pooled - 1; pixel >= 0; --pixel) {
+    for (int64_t i = count - 1; i >= 0; --i) {
+      const int64_t c = channels.first + i;
+      const int64_t at = pixel * plane.inner() + c;
+      const int64_t index = plane.indices[at];
+      if (!is_in(index, 0, plane.unpooled)) return plane.indices + at;
+      const bool taken = std::exchange(marks[index * count + i], mark) == mark;
+      plane.result[at] = taken ? Bits{0} : plane.source[index * plane.inner() + c];
+    }
+  }
+  return nullptr;
+}
+
+template <class Bits, bool kPlanar>
+const int64_t* unpool_as(const Unpooling& problem) {
+  // Planes are cut only where there are too few: forward into bands, backward into channels.
+  const bool forward = problem.direction == Direction::kForward;
+  const int64_t whole = forward ? problem.unpooled : problem.inner;
+  const int64_t most =
+      forward ? tuning::kMostUnpoolBands : ceil_div(whole, tuning::kUnpoolChannels);
+  const int64_t share =
+      ceil_div(whole, std::min(ceil_div<int64_t>(at::get_num_threads(), problem.outer), most));
+  const int64_t parts = ceil_div(whole, share);
+  const int64_t grain = ceil_div(tuning::kThreadElements * parts,
+                                 (problem.pooled + problem.unpooled) * problem.inner);
+
+  std::atomic<const int64_t*> refused = nullptr;
+  at::parallel_for(0, problem.outer * parts, grain, [&](int64_t begin, int64_t end) {
+    // Each plane has a mark of its own, so the marks are cleared only when those run out.
+    constexpr int64_t kMarks = 255;
+    std::vector<uint8_t> marks;
+    for (int64_t i = begin; i < end; ++i) {
+      const Plane<Bits, kPlanar> plane(problem, i / parts);
+      const int64_t first = i % parts * share;
+      const int64_t count = std::min(share, whole - first);
+      const auto mark = static_cast<uint8_t>((i - begin) % kMarks + 1);
+      if (!forward && mark == 1) marks.assign(problem.unpooled * share, 0);
+      const int64_t* const index = forward
+                                       ? place_values(plane, first, first + count)
+                                       : take_gradients(plane, {first, count}, marks.data(), mark);
+      if (index != nullptr) refused = index;
+    }
+  });
+  return refused;
+}
+
+}  // namespace
+
+const int64_t* unpool_anywhere(const Unpooling& problem) {
+  const int64_t* refused = nullptr;
+  for_signed_size(size_of(problem.dtype), [&]<class Bits>() {
+    refused = problem.inner == 1 ? unpool_as<Bits, true>(problem) : unpool_as<Bits, false>(problem);
+  });
+  return refused;
+}
+
+}  // namespace fastpool::cpu

@@ -1,0 +1,179 @@
+// The `Lanes` policy of reducers/reducer.h on at::vec, and what passes do to whole states.
+#pragma once
+
+#include "core/cpu/separable/passes.h"
+#include "core/cpu/vec/shuffle.h"
+#include "core/reducers/reducer.h"
+#include "core/reducers/scalar_lanes.h"
+
+namespace fastpool::cpu::CPU_CAPABILITY {
+
+constexpr bool kHasMaskRegisters = kVectorBytes == 64;
+
+template <class S>
+struct VectorLanes {
+  using Scalar = S;
+  using Bits = Signed<sizeof(S)>;
+  using Value = Vectorized<S>;
+  using Code = Vectorized<Bits>;
+  // at::vec would turn each of AVX-512's mask registers into a vector.
+  using Mask = Native<Bits>;
+  static constexpr int kCount = kLanesOf<S>;
+
+  static FASTPOOL_INLINE Code bits(Value a) { return std::bit_cast<Code>(a); }
+  static FASTPOOL_INLINE Value value(Code a) { return std::bit_cast<Value>(a); }
+
+  static FASTPOOL_INLINE Value splat(Scalar a) { return Value(a); }
+  static FASTPOOL_INLINE Value zero() { return splat(0); }
+  static FASTPOOL_INLINE Value lowest() { return splat(ScalarLanes<S, Bits>::lowest()); }
+  static FASTPOOL_INLINE Value add(Value a, Value b) {
+    if constexpr (std::is_integral_v<S>) {
+      return add_codes(a, b);
+    } else {
+      return a + b;
+    }
+  }
+  static FASTPOOL_INLINE Value larger(Value a, Value b) {
+#ifdef CPU_CAPABILITY_AVX512
+    // The instruction gives its second operand if either is NaN, and the mask keeps the first.
+    if constexpr (std::is_same_v<S, float>) {
+      return _mm512_mask_max_ps(b, _mm512_cmp_ps_mask(b, b, _CMP_ORD_Q), b, a);
+    } else if constexpr (std::is_same_v<S, double>) {
+      return _mm512_mask_max_pd(b, _mm512_cmp_pd_mask(b, b, _CMP_ORD_Q), b, a);
+    }
+#endif
+    if constexpr (std::is_same_v<S, int64_t>) {
+      return select(beats(b, a), b, a);  // at::vec has no such maximum below AVX-512
+    } else {
+      return maximum(a, b);
+    }
+  }
+
+  static FASTPOOL_INLINE Mask equal(Value a, Value b) { return native(a) == native(b); }
+  static FASTPOOL_INLINE Mask beats(Value later, Value best) {
+    return (native(later) > native(best)) | ~equal(later, later);
+  }
+  static FASTPOOL_INLINE Value select(Mask mask, Value a, Value b) {
+    if constexpr (kHasMaskRegisters) return std::bit_cast<Value>(mask ? native(a) : native(b));
+    return select(std::bit_cast<Code>(mask), a, b);
+  }
+  static FASTPOOL_INLINE Value keep(Mask mask, Value a) {
+    return kHasMaskRegisters ? select(mask, a, zero()) : keep(std::bit_cast<Code>(mask), a);
+  }
+  static FASTPOOL_INLINE Value add_where(Mask mask, Value a, Value b) {
+    return kHasMaskRegisters ? select(mask, a + b, a) : a + keep(mask, b);
+  }
+
+  // The same for a mask that was stored, whose lanes are all ones or all zeros.
+  static FASTPOOL_INLINE Value select(Code mask, Value a, Value b) {
+#ifdef CPU_CAPABILITY_AVX2
+    // GCC 12 puts a needless comparison before the intrinsic.
+    Native<Bits> chosen;
+    asm("vpblendvb %3, %2, %1, %0"
+        : "=x"(chosen)
+        : "x"(std::bit_cast<Native<Bits>>(b)), "xm"(std::bit_cast<Native<Bits>>(a)),
+          "x"(std::bit_cast<Native<Bits>>(mask)));
+    return std::bit_cast<Value>(chosen);
+#else
+    // One instruction with AVX-512, and no branch in the portable build.
+    return value(bits(b) ^ (mask & (bits(a) ^ bits(b))));
+#endif
+  }
+  static FASTPOOL_INLINE Value keep(Code mask, Value a) { return value(mask & bits(a)); }
+
+  static FASTPOOL_INLINE Code code(int64_t a) { return Code(static_cast<Bits>(a)); }
+  static FASTPOOL_INLINE Code last_code() { return code(std::numeric_limits<Bits>::max()); }
+  static FASTPOOL_INLINE Code lane_numbers() { return Code::arange(0, 1); }
+  // Lanes past the end of a row hold anything, so these wrap.
+  static FASTPOOL_INLINE Code add_codes(Code a, Code b) {
+    return std::bit_cast<Code>(std::bit_cast<Wrapping>(a) + std::bit_cast<Wrapping>(b));
+  }
+  static FASTPOOL_INLINE Code subtract_codes(Code a, Code b) {
+    return std::bit_cast<Code>(std::bit_cast<Wrapping>(a) - std::bit_cast<Wrapping>(b));
+  }
+  static FASTPOOL_INLINE Mask same(Code a, Code b) { return native_code(a) == native_code(b); }
+  static FASTPOOL_INLINE Mask precedes(Code a, Code b) { return native_code(a) < native_code(b); }
+  static FASTPOOL_INLINE Mask within(Code a, Code range) {
+    return std::bit_cast<Wrapping>(a) < std::bit_cast<Wrapping>(range);
+  }
+  static FASTPOOL_INLINE Code select_code(Mask mask, Code a, Code b) {
+    return VectorLanes<Bits>::select(mask, a, b);
+  }
+  static FASTPOOL_INLINE Code keep_code(Mask mask, Code a) {
+    return VectorLanes<Bits>::keep(mask, a);
+  }
+
+ private:
+  using Wrapping = Native<std::make_unsigned_t<Bits>>;
+  static FASTPOOL_INLINE Native<S> native(Value a) { return std::bit_cast<Native<S>>(a); }
+  static FASTPOOL_INLINE Native<Bits> native_code(Code a) { return std::bit_cast<Native<Bits>>(a); }
+};
+
+template <class State>
+constexpr int kLanes = State::Lanes::kCount;
+
+template <class State>
+constexpr VectorShape kVectorShape{kLanes<State>, sizeof(typename State::Lanes::Scalar),
+                                   State::kHasCode};
+
+template <class State>
+constexpr bool kRoutes = State::kHasCode && !State::kMerges;
+
+template <class State>
+constexpr bool kAdds = kRoutes<State> || std::is_same_v<State, Sum<typename State::Lanes>>;
+
+template <class State>
+constexpr bool kFindsWinners = State::kHasCode && State::kMerges;
+
+// Jobs that networks seldom run get fewer loops of their own, which cost build time: those with
+// 64-bit lanes, the winners of integers, and all on a processor with no SIMD that at::vec knows.
+template <class State, class Scalar = typename State::Lanes::Scalar>
+constexpr bool kIsRareJob =
+    kIsBaseline || sizeof(Scalar) == 8 || (kFindsWinners<State> && std::is_same_v<Scalar, int32_t>);
+
+// Applies one move between lanes to the values of some states, and to their codes.
+template <class Move, class State, class... Others>
+FASTPOOL_INLINE State move_lanes(Move move, const State& state, const Others&... others) {
+  if constexpr (State::kHasCode) {
+    return {move(state.value, others.value...), move(state.code, others.code...)};
+  } else {
+    return {move(state.value, others.value...)};
+  }
+}
+
+// Makes the lanes outside `mask` lose, or add nothing.
+template <class State>
+FASTPOOL_INLINE State only(typename State::Lanes::Code mask, State state) {
+  using L = typename State::Lanes;
+  if constexpr (kAdds<State>) {
+    state.value = L::keep(mask, state.value);
+  } else {
+    state.value = L::select(mask, state.value, L::lowest());
+  }
+  return state;
+}
+
+template <class State>
+FASTPOOL_INLINE Tap<typename State::Lanes::Code> tap(int64_t code) {
+  return {State::Lanes::code(code)};
+}
+
+template <class State>
+using StateSquare = Several<State, kLanes<State>>;
+
+// The vectors that a kernel works on side by side.
+template <class State>
+constexpr int kBlockVectors = kVectorShape<State>.block_lanes() / kLanes<State>;
+
+template <class State, bool kWithCodes = State::kHasCode>
+FASTPOOL_INLINE void transpose_states(StateSquare<State>& states) {
+  using L = typename State::Lanes;
+  transpose<typename L::Scalar>([&](int row)
+                                    FASTPOOL_INLINE_LAMBDA -> auto& { return states[row].value; });
+  if constexpr (kWithCodes) {
+    transpose<typename L::Bits>([&](int row)
+                                    FASTPOOL_INLINE_LAMBDA -> auto& { return states[row].code; });
+  }
+}
+
+}  // namespace fastpool::cpu::CPU_CAPABILITY

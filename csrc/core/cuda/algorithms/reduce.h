@@ -1,0 +1,228 @@
+// Global and other large windows, forward: many workers share each, and merge in a fixed order.
+#pragma once
+
+#include <optional>
+
+#include "core/cuda/device/access.h"
+#include "core/cuda/device/launch.h"
+#include "core/cuda/device/narrow.h"
+#include "core/cuda/device/running.h"
+#include "core/cuda/work.h"
+#include "core/window/taps.h"
+
+namespace fastpool::cuda {
+
+// A window's workers take its taps in turn. Where they are too many for one group, each of `parts`
+// groups leaves its state in memory, and a second launch merges those.
+template <class I, int kBatches, class Source, class Sink>
+struct Reduce {
+  using Index = I;
+  using State = typename Sink::State;
+  static constexpr int kBatch = kBatches * tuning::reduced_batch(Source::kAccesses);
+  // Left alone, the compiler saves registers by waiting for the first loads of a deep batch.
+  static constexpr int kResidentBlocks = kBatches > 1 ? 1 : 0;
+
+  Source source;
+  Sink sink;
+  Geometry<Index> geometry;
+  Divider<Index> packs, parts;
+  Places<Index> places;
+  Divider<Index> columns, rows;  // of a box that holds any window
+  Index box;
+  Index workers;  // in one group
+  State* part_states = nullptr;
+  Index parts_to_merge = 0;
+
+  FASTPOOL_INLINE State partial(Index group, Index worker) const {
+    const Index pack = packs.peel(group);
+    if (parts_to_merge == 0) {
+      const Index part = parts.peel(group);
+      return fold(group, pack * Sink::kChannels, part * workers + worker);
+    }
+    Running<State, /*kLong=*/true> state;
+    for (Index part = worker; part < parts_to_merge; part += workers) {
+      state.merge(load_whole<State>(part_states +
+                                    (group * parts_to_merge + part) * packs.divisor() + pack));
+    }
+    return state.total();
+  }
+
+  FASTPOOL_INLINE void finish(Index group, const State& state) const {
+    if (parts.divisor() > 1) return store_whole(part_states + group, state);
+    Index pixel = packs.floor(group);
+    const PerAxis<Index> place = places.peel(pixel);
+    const auto count = [&](int a) {
+      return sink.codec.count(geometry.axes[a].known_unsampled(), place[a]);
+    };
+    sink.store(group * Sink::kChannels, state, true,
+               count(kDepth) * count(kHeight) * count(kWidth));
+  }
+
+ private:
+  FASTPOOL_INLINE State fold(Index pixel, Index channel, Index first_tap) const {
+    const PerAxis<Index> place = places.peel(pixel);
+    const PerAxis<Axis<Index>> axes = axes_for<Source>(geometry, pixel);
+    const auto& [depth, height, width] = axes;
+    PerAxis<Span<Index>> spans;
+    Index window_code = 0;
+    FASTPOOL_UNROLL
+    for (int a = 0; a < kAxes; ++a) {
+      spans[a] = axes[a].reach(Direction::kForward, place[a]);
+      window_code += axes[a].code(place[a], spans[a].first);
+      pixel = pixel * axes[a].input + spans[a].first;
+    }
+    const Index window_at = pixel * geometry.inner + channel;
+    const Index step = workers * parts.divisor();
+
+    Running<State> state(State::starting_at(window_code));
+    // `locate(tap)` gives where a tap is in the window, or nothing if it is outside.
+    const auto take_all = [&](Index taps, auto locate) {
+      FASTPOOL_KEEP_LOOP
+      for (Index tap = first_tap; tap < taps; tap += kBatch * step) {
+        State next[kBatch];
+        Index codes[kBatch];
+        FASTPOOL_UNROLL
+        for (int i = 0; i < kBatch; ++i) {
+          const Located located = locate(tap + i * step);
+          next[i] = source.load(window_at + located.pixel * geometry.inner, located.is_real);
+          codes[i] = window_code + located.code;
+        }
+        FASTPOOL_UNROLL
+        for (int i = 0; i < kBatch; ++i) state.take(next[i], codes[i]);
+      }
+    };
+    if (box == columns.divisor()) {
+      take_all(spans[kWidth].count, [&](Index w) {
+        const Index tap = std::min(w, box);
+        return Located{tap, tap * width.weight, w < spans[kWidth].count};
+      });
+    } else {
+      take_all(box, [&](Index tap) {
+        Index d = std::min(tap, box);
+        const Index w = columns.peel(d);
+        const Index h = rows.peel(d);
+        return Located{
+            (d * height.input + h) * width.input + w,
+            d * depth.weight + h * height.weight + w * width.weight,
+            d < spans[kDepth].count && h < spans[kHeight].count && w < spans[kWidth].count};
+      });
+    }
+    return state.total();
+  }
+
+  struct Located {
+    Index pixel, code;
+    bool is_real;
+  };
+};
+
+inline int64_t power_of_two_within(int64_t limit) {
+  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(limit, 1))));
+}
+
+// Launches a reduction if one thread for each window would be too few, or read too far apart.
+template <class Index, bool kHasDeepBatches, class Source, class Sink>
+bool try_reduce(const Geometry<int64_t>& geometry, const Source& source, const Sink& sink,
+                Device& device) {
+  using State = typename Sink::State;
+  constexpr Direction kTo = Direction::kForward;
+  if (geometry.any_axis([](const auto& axis) { return axis.dilation > 1; })) return false;
+  const int64_t columns = geometry.axes[kWidth].most_taps(kTo);
+  const int64_t rows = geometry.axes[kHeight].most_taps(kTo);
+  const int64_t box = geometry.axes[kDepth].most_taps(kTo) * rows * columns;
+  const int64_t packs = geometry.inner / Sink::kChannels;
+  const int64_t windows = geometry.outer * geometry.output_plane() * packs;
+
+  const int64_t side_by_side = std::min(power_of_two_within(2 * packs - 1),
+                                        Sink::kChannels > 1 ? tuning::kSideBySide : kWarp);
+  const int64_t most_in_group = tuning::kMostGroupThreads / side_by_side;
+  const int64_t apart = geometry.axes[kWidth].input / geometry.axes[kWidth].output;
+  const bool reads_apart =
+      side_by_side < tuning::kSideBySide && apart >= tuning::kFewestReducedColumns;
+  const int64_t needed = std::max(reads_apart ? kWarp / side_by_side : 1,
+                                  power_of_two_within(2 * box / tuning::kLongestRunningSum));
+  // The workers decide the order of a sum, so its windows must not.
+  int64_t to_fill =
+      State::kRounds ? box / tuning::kUsualWorkerTaps : ceil_div(tuning::kReducingThreads, windows);
+  if (State::kRounds || to_fill <= tuning::kFewestFillingParts * most_in_group)
+    to_fill = std::min(to_fill, most_in_group);
+  const int64_t workers =
+      power_of_two_within(std::min(std::max(needed, to_fill), box / tuning::kFewestWorkerTaps));
+  const int64_t parts = ceil_div(workers, most_in_group);
+  // States that outnumber the inputs would not fit an index, and their windows fill the GPU anyway.
+  if (parts > 1 && geometry.output_plane() > geometry.input_plane() / parts) return false;
+
+  const auto reduce = [&]<int kBatches>() {
+    const auto index = [](int64_t value) { return static_cast<Index>(value); };
+    Reduce<Index, kBatches, Source, Sink> kernel{source,
+                                                 sink,
+                                                 with_index<Index>(geometry),
+                                                 Divider(index(packs)),
+                                                 Divider(index(parts)),
+                                                 Places<Index>(geometry, kTo),
+                                                 Divider(index(columns)),
+                                                 Divider(index(rows)),
+                                                 index(box),
+                                                 index(workers / parts)};
+    const auto run = [&](int64_t groups) {
+      launch_groups(kernel, groups,
+                    Grouping(static_cast<int>(side_by_side), static_cast<int>(kernel.workers)),
+                    device);
+    };
+    if (parts > 1) {
+      kernel.part_states = static_cast<State*>(device.allocate(windows * parts * sizeof(State)));
+      run(windows * parts);
+      kernel.parts = Divider<Index>(1);
+      kernel.parts_to_merge = index(parts);
+      kernel.workers = index(std::min(parts, most_in_group));
+    }
+    run(windows);
+    return true;
+  };
+  // One worker adds in the same order as a general thread.
+  if constexpr (kHasDeepBatches && State::kRounds && sizeof(Index) == sizeof(int32_t)) {
+    if (windows <= tuning::kMostDeepThreads / workers &&
+        box / workers >= 2 * tuning::kFewestWorkerTaps) {
+      return reduce.template operator()<tuning::kDeepBatches>();
+    }
+  }
+  return workers > 1 && reduce.template operator()<1>();
+}
+
+// Reads a pack of consecutive taps as one: a source for rows measured in packs.
+template <class PackSource, class S>
+struct FoldedSource {
+  using State = S;
+  static constexpr int kAccesses = 1;
+  static constexpr bool kMayBeFractional = false;
+  static constexpr int kTaps = PackSource::State::kElements;
+  PackSource packs;
+  decltype(PackSource::codec) codec = packs.codec;
+
+  template <class Index, class Count = int>
+  FASTPOOL_INLINE State load(Index at, bool real = true, Count /*count*/ = 1) const {
+    // Only the result depends on `real`, which is less to select than each element.
+    const auto pack = packs.load((real ? at : 0) * kTaps);
+    State state{{pack.parts[0]}};
+    FASTPOOL_UNROLL
+    for (int tap = 1; tap < kTaps; ++tap) state.take(State{{pack.parts[tap]}}, tap);
+    return real ? state : State::starting_at(0);
+  }
+};
+
+// The geometry for a `FoldedSource`, if every window is made of whole packs of its own.
+inline std::optional<Geometry<int64_t>> in_packs(Geometry<int64_t> geometry, int64_t pack) {
+  AxisShape<int64_t> width = geometry.axes[kWidth];
+  if (geometry.inner > 1 || !width.is_undilated() || geometry.samples != nullptr)
+    return std::nullopt;
+  if (width.output == 1) width.stride = pack;
+  for (int64_t* length : {&width.input, &width.kernel, &width.stride, &width.before}) {
+    if (*length % pack != 0) return std::nullopt;
+    *length /= pack;
+  }
+  width.weight = pack;
+  geometry.axes[kWidth] = Axis<int64_t>(width);
+  return geometry;
+}
+
+}  // namespace fastpool::cuda

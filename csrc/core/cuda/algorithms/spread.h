@@ -1,0 +1,58 @@
+// The backward of windows that tile consecutive elements, as a global pool's do in channels-first.
+// The gradient is then one long row, which threads write in whole packs.
+#pragma once
+
+#include "core/cuda/device/launch.h"
+#include "core/cuda/device/running.h"
+
+namespace fastpool::cuda {
+
+template <class Source, class PackSink>
+struct Spread {
+  using Index = int32_t;
+  using State = typename PackSink::State;
+  Source source;
+  PackSink sink;
+  Divider<Index> windows;
+
+  // A pack lies in two windows at most.
+  FASTPOOL_INLINE void operator()(Index thread) const {
+    const Index at = thread * State::kElements;
+    Index window = at;
+    const Index tap = windows.peel(window);
+    const Index in_first = windows.divisor() - tap;
+    const auto first = source.load(window);
+    const auto second = source.load(window + 1, in_first < State::kElements);
+    const auto share = [](const typename Source::State& gradient, Index code) {
+      Running<typename Source::State> sum;
+      sum.take(gradient, code);
+      return sum.total().parts[0];
+    };
+    sink.store(at, State::generate([&](int i) {
+                 return i < in_first ? share(first, tap + i) : share(second, i - in_first);
+               }));
+  }
+};
+
+inline bool can_spread(const Problem& problem, int64_t pack) {
+  if (reinterpret_cast<uintptr_t>(problem.result) % tuning::kPackBytes != 0) return false;
+  const Geometry<int64_t>& geometry = problem.geometry;
+  const Axis<int64_t>& width = geometry.axes[kWidth];
+  const bool tiles = width.is_whole() ||
+                     (width.is_undilated() && !width.codes_are_indices && width.before == 0 &&
+                      width.stride == width.kernel && width.input == width.output * width.kernel);
+  return tiles && geometry.inner == 1 && geometry.axes[kDepth].is_unit() &&
+         geometry.axes[kHeight].is_unit() &&
+         geometry.result_count(Direction::kBackward) % pack == 0 &&
+         pack <= width.kernel + std::gcd(width.kernel, pack);
+}
+
+template <class Source, class PackSink>
+void spread(const Geometry<int64_t>& geometry, const Source& source, const PackSink& sink,
+            Device& device) {
+  const Divider windows(static_cast<int32_t>(geometry.axes[kWidth].kernel));
+  launch(Spread<Source, PackSink>{source, sink, windows},
+         geometry.result_count(Direction::kBackward) / PackSink::kChannels, device);
+}
+
+}  // namespace fastpool::cuda

@@ -1,0 +1,242 @@
+// Small square windows whose size and stride are known at compile time. A thread owns a strip of
+// rows in one column, so that all its loads are in flight at once and overlapping windows share
+// them. With `kDeep`, the depth is a run-time loop around the strip.
+#pragma once
+
+#include "core/cuda/algorithms/edges.h"
+#include "core/cuda/device/launch.h"
+#include "core/cuda/device/narrow.h"
+#include "core/window/taps.h"
+
+namespace fastpool::cuda {
+
+template <bool kDeep, class Source, class Sink>
+struct Strip {
+  using Index = int32_t;
+  using State = typename Sink::State;
+  static constexpr bool kPacked = Sink::kChannels > 1;
+
+  Source source;
+  Sink sink;
+  Geometry<Index> geometry;
+  Divider<Index> packs;
+  Places<Index> places;
+
+  // Packs that are not of channels are for planes, where neighbouring taps are at constant offsets.
+  FASTPOOL_INLINE Index inner() const { return kPacked ? geometry.inner : 1; }
+  // In 64 bits, a constant number of columns becomes part of the instruction.
+  FASTPOOL_INLINE auto beside(Index at, Index columns) const {
+    if constexpr (kPacked || State::kIsExtreme) {
+      return at + columns * inner();
+    } else {
+      return int64_t{at} + columns;
+    }
+  }
+  FASTPOOL_INLINE Index peel_channel(Index& thread) const {
+    return kPacked ? packs.peel(thread) * Sink::kChannels : 0;
+  }
+  FASTPOOL_INLINE PerAxis<Index> peel_place(Index& thread) const {
+    return places.template peel<kDeep ? kDepth : kHeight>(thread);
+  }
+  FASTPOOL_INLINE Axis<Index> axis(int a) const {
+    return (a == kDepth && !kDeep ? Axis<Index>() : geometry.axes[a]).known_undilated();
+  }
+};
+
+template <int kKernel, int kStride, bool kDeep, class Source, class Sink>
+struct StripForward : Strip<kDeep, Source, Sink> {
+  using Base = Strip<kDeep, Source, Sink>;
+  using Base::geometry, typename Base::Index, typename Base::State;
+  static constexpr int kRows = tuning::strip_rows(kStride, Base::kPacked);
+
+  static PerAxis<int64_t> grid(const PerAxis<Axis<int64_t>>& axes) {
+    return {axes[kDepth].output, ceil_div<int64_t>(axes[kHeight].output, kRows),
+            axes[kWidth].output};
+  }
+
+  FASTPOOL_INLINE void operator()(Index thread) const {
+    const Axis<Index> depth = this->axis(kDepth);
+    const Axis<Index> height = this->axis(kHeight);
+    const Axis<Index> width = this->axis(kWidth);
+    const Index inner = this->inner();
+    const Index channel = this->peel_channel(thread);
+    const PerAxis<Index> place = this->peel_place(thread);
+    const Index first_output_row = place[kHeight] * kRows;
+    const Index top = first_output_row * kStride - height.before;
+    const Index left = place[kWidth] * kStride - width.before;
+    const Span<Index> slices = depth.window(place[kDepth]);
+    // Offsets count from the corner of a window, and indices from that of the plane.
+    const Index offsets = width.codes_are_indices ? 0 : 1;
+
+    State best[kRows];
+    Index slice = slices.first;
+    FASTPOOL_KEEP_LOOP
+    do {
+      const Index at =
+          (thread * depth.input + slice) * height.input * width.input * inner + channel;
+      constexpr int kInputRows = (kRows - 1) * kStride + kKernel;
+      State rows[kInputRows];
+      FASTPOOL_UNROLL
+      for (int r = 0; r < kInputRows; ++r) {
+        const Tapped row = tapped<State>(top + r, {0, height.input});
+        FASTPOOL_UNROLL
+        for (int k = 0; k < kKernel; ++k) {
+          const Tapped column = tapped<State>(left + k, {0, width.input});
+          const State next = this->source.load(
+              this->beside(at + (row.place * width.input + left) * inner, column.place - left),
+              row.counts && column.counts);
+          rows[r].begin_or_take(k == 0, next, column.place - offsets * left);
+        }
+      }
+      const Index slice_code = depth.code(place[kDepth], slice);
+      FASTPOOL_UNROLL
+      for (int j = 0; j < kRows; ++j) {
+        State window;
+        FASTPOOL_UNROLL
+        for (int k = 0; k < kKernel; ++k) {
+          const Index row = tapped<State>(top + j * kStride + k, {0, height.input}).place;
+          window.begin_or_take(k == 0, rows[j * kStride + k],
+                               slice_code + (row - offsets * (top + j * kStride)) * height.weight);
+        }
+        best[j].begin_or_take(slice == slices.first, window, 0);
+      }
+    } while (++slice < slices.first + slices.count);
+
+    const auto& codec = this->sink.codec;
+    const auto column_count = codec.count(depth, place[kDepth]) * codec.count(width, place[kWidth]);
+    const Index first_row =
+        (thread * depth.output + place[kDepth]) * height.output + first_output_row;
+    const Index result_at = (first_row * width.output + place[kWidth]) * inner + channel;
+    FASTPOOL_UNROLL
+    for (int j = 0; j < kRows; ++j) {
+      const Index row = first_output_row + j;
+      this->sink.store(result_at + j * width.output * inner, best[j], j == 0 || row < height.output,
+                       column_count * codec.count(height, std::min(row, height.output - 1)));
+    }
+  }
+};
+
+// A gather: the thread owns `kRows * kStride` rows and `kColumns` columns of the padded input.
+template <int kKernel, int kStride, bool kDeep, class Source, class Sink>
+struct StripBackward : Strip<kDeep, Source, Sink> {
+  using Base = Strip<kDeep, Source, Sink>;
+  using Base::geometry, typename Base::Index, typename Base::State;
+  static constexpr int kRows = tuning::backward_strip_rows(kKernel, kStride, kDeep, Base::kPacked);
+  static constexpr int kResidentBlocks = Base::kPacked ? 0 : tuning::kResidentBackwardStrips;
+  // Single elements are stored best by neighbouring threads.
+  static constexpr int kColumns = Base::kPacked ? kStride : 1;
+  static constexpr int kInputRows = kRows * kStride;
+  static constexpr bool kIndices = Source::kHasIndices;
+  static constexpr int kReaders = ceil_div(kKernel, kStride);
+
+  static PerAxis<int64_t> grid(const PerAxis<Axis<int64_t>>& axes) {
+    const auto& [depth, height, width] = axes;
+    return {depth.input, ceil_div<int64_t>(height.input + height.before, kInputRows),
+            kColumns == 1 ? width.input : ceil_div<int64_t>(width.input + width.before, kColumns)};
+  }
+
+  FASTPOOL_INLINE void operator()(Index thread) const {
+    const Axis<Index> depth = this->axis(kDepth);
+    const Axis<Index> height = this->axis(kHeight);
+    const Axis<Index> width = this->axis(kWidth);
+    const Index inner = this->inner();
+    const Index channel = this->peel_channel(thread);
+    const PerAxis<Index> place = this->peel_place(thread);
+    const Index output_row = place[kHeight] * kRows;
+    const Index top = output_row * kStride - height.before;
+    const Index left = kColumns == 1 ? place[kWidth] : place[kWidth] * kColumns - width.before;
+    const auto padded_left = static_cast<uint32_t>(left + width.before);
+    const auto output_column = static_cast<Index>(padded_left / kStride);
+    const auto phase = static_cast<Index>(kColumns == 1 ? padded_left % kStride : 0);
+    const Span<Index> slices = depth.readers(place[kDepth]);
+    const auto count = [&](const Axis<Index>& axis, Index window) {
+      return this->source.codec.count(axis, std::min(std::max(window, 0), axis.output - 1));
+    };
+
+    State totals[kInputRows][kColumns];
+    for_each_total([&](int r, int q) { totals[r][q] = State::none(); });
+    FASTPOOL_KEEP_LOOP
+    for (Index slice = slices.first; slice < slices.first + slices.count; ++slice) {
+      const Index first_row = (thread * depth.output + slice) * height.output + output_row;
+      const Index at = (first_row * width.output + output_column) * inner + channel;
+      const Index slice_code = depth.code(slice, place[kDepth]);
+      FASTPOOL_UNROLL
+      for (int j = 1 - kReaders; j < kRows; ++j) {
+        FASTPOOL_UNROLL
+        for (int i = 0; i < kReaders; ++i) {
+          const bool real = is_inside(output_row + j, height.output) &&
+                            is_inside(output_column - i, width.output) &&
+                            phase + i * kStride < kKernel;
+          const State gradient =
+              this->source.load(this->beside(at + j * width.output * inner, -i), real,
+                                count(depth, slice) * count(width, output_column - i) *
+                                    count(height, output_row + j));
+          // The code of this window's top row, in the thread's first column.
+          const Index code = slice_code + (kIndices ? (top + j * kStride) * height.weight + left
+                                                    : phase + i * kStride);
+          for_each_total([&](int r, int q) {
+            const int tap_row = r - j * kStride;
+            if (tap_row >= 0 && tap_row < kKernel && i * kStride + q < kKernel) {
+              totals[r][q].take(gradient,
+                                code + tap_row * (kIndices ? height.weight : kKernel) + q);
+            }
+          });
+        }
+      }
+    }
+
+    const Index first_row = (thread * depth.input + place[kDepth]) * height.input + top;
+    const Index result_at = (first_row * width.input + left) * inner + channel;
+    for_each_total([&](int r, int q) {
+      this->sink.store(result_at + (r * width.input + q) * inner, totals[r][q],
+                       is_inside(top + r, height.input) && is_inside(left + q, width.input));
+    });
+  }
+
+ private:
+  template <class Function>
+  static FASTPOOL_INLINE void for_each_total(Function function) {
+    FASTPOOL_UNROLL
+    for (int r = 0; r < kInputRows; ++r) {
+      FASTPOOL_UNROLL
+      for (int q = 0; q < kColumns; ++q) function(r, q);
+    }
+  }
+};
+
+// Launches a strip if there is one for these windows.
+template <Direction kTo, int kStride, class Source, class Sink>
+bool try_strip(const Geometry<int64_t>& geometry, const Source& source, const Sink& sink,
+               Device& device) {
+  const Axis<int64_t>& depth = geometry.axes[kDepth];
+  const Axis<int64_t>& height = geometry.axes[kHeight];
+  const Axis<int64_t>& width = geometry.axes[kWidth];
+  // Rows that overhang a short plane must not carry an offset past 32 bits.
+  constexpr int64_t kLongestRow = kNarrowLimit / 32;
+  if (!depth.is_undilated() || !height.is_undilated() || !width.is_undilated() ||
+      depth.kernel > tuning::kMostStripDepth || height.kernel != width.kernel ||
+      height.stride != width.stride || (Sink::kChannels == 1 && geometry.inner > 1) ||
+      std::max(width.input, width.output) * geometry.inner > kLongestRow) {
+    return false;
+  }
+  const int64_t packs = geometry.inner / Sink::kChannels;
+  const auto run = [&]<int kKernel, bool kDeep>() {
+    using Kernel = std::conditional_t<kTo == Direction::kForward,
+                                      StripForward<kKernel, kStride, kDeep, Source, Sink>,
+                                      StripBackward<kKernel, kStride, kDeep, Source, Sink>>;
+    if (width.kernel != kKernel || depth.is_unit() == kDeep) return false;
+    const PerAxis<int64_t> grid = Kernel::grid(geometry.axes);
+    launch(Kernel{{source, sink, with_index<int32_t>(geometry),
+                   Divider<int32_t>(static_cast<int32_t>(packs)), Places<int32_t>(grid)}},
+           geometry.outer * grid[kDepth] * grid[kHeight] * grid[kWidth] * packs, device);
+    return true;
+  };
+  if constexpr (kStride == 1) {
+    return run.template operator()<3, false>() || run.template operator()<5, false>();
+  } else {
+    return run.template operator()<2, false>() || run.template operator()<2, true>() ||
+           run.template operator()<3, false>() || run.template operator()<3, true>();
+  }
+}
+
+}  // namespace fastpool::cuda

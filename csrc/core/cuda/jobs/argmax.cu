@@ -1,0 +1,28 @@
+// Max and min with their winners.
+#include "core/cuda/jobs/extreme_job.h"
+
+namespace fastpool::cuda {
+namespace {
+
+template <class T>
+struct ArgMaxJob : ExtremeJob<ArgMax, T, /*kPairsHalves=*/false> {
+  // The indices of integers are wider than any pack of them, so packs would gain little.
+  static constexpr int kPack = std::is_integral_v<T> ? 1 : kPackElements<T>;
+};
+
+}  // namespace
+
+void argmax_forward(const Problem& problem, IndexWidth width, Device& device) {
+  for_any_type(problem.dtype, [&]<class T>() {
+    if constexpr (kIsHalf<T>) {
+      // A pair's codes have 16 bits, which only the offsets of a strip are sure to fit.
+      if (width == IndexWidth::kNarrow && problem.winner_format == Winners::kOffset8 &&
+          try_strips<ExtremeJob<ArgMax, T, /*kPairsHalves=*/true>>(problem, device)) {
+        return;
+      }
+    }
+    run_job<ArgMaxJob<T>>(problem, width, device);
+  });
+}
+
+}  // namespace fastpool::cuda

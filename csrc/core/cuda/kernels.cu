@@ -1,0 +1,79 @@
+#include "core/cuda/kernels.h"
+
+#include "core/base/element.h"
+#include "core/cuda/device/access.h"
+#include "core/cuda/device/narrow.h"
+#include "core/cuda/tuning.h"
+#include "core/window/winners.h"
+
+namespace fastpool::cuda {
+namespace {
+
+void run(const Problem& problem, IndexWidth width, Device& device) {
+  const bool forward = problem.direction == Direction::kForward;
+  if (problem.reduction == Reduction::kLp) return lp(problem, width, device);
+  if (problem.reduction == Reduction::kSum) {
+    return (forward ? sum_forward : sum_backward)(problem, width, device);
+  }
+  if (!forward) return route(problem, width, device);
+  (problem.winner_format == Winners::kNone ? max_forward : argmax_forward)(problem, width, device);
+}
+
+bool is_narrow(const AxisShape<int64_t>& axis, int64_t limit) {
+  if (axis.kind == AxisKind::kAdaptive && axis.input + 1 > limit / (axis.output + 1)) return false;
+  return std::max({axis.extent(), axis.stride, axis.dilation}) <= limit / 4;
+}
+
+// The problem for `count` outer indices from `first` on.
+Problem slice(Problem problem, int64_t first, int64_t count) {
+  Geometry<int64_t>& geometry = problem.geometry;
+  const auto advance = [&]<class Void>(Void*& pointer, int64_t plane, size_t bytes) {
+    if (pointer != nullptr) pointer = advanced(pointer, first * plane * geometry.inner, bytes);
+  };
+  const size_t bytes = size_of(problem.dtype);
+  advance(problem.source, geometry.source_plane(problem.direction), bytes);
+  advance(problem.result, geometry.result_plane(problem.direction), bytes);
+  advance(problem.input, geometry.input_plane(), bytes);
+  advance(problem.norms, geometry.output_plane(), wide_size_of(problem.dtype));
+  advance(problem.winners, geometry.output_plane(), size_of(problem.winner_format));
+  if (geometry.samples != nullptr) geometry.samples += first * geometry.samples_per_plane;
+  geometry.outer = count;
+  return problem;
+}
+
+}  // namespace
+
+void pool_within(const Problem& problem, Device& device, int64_t narrow_limit) {
+  const Geometry<int64_t>& geometry = problem.geometry;
+  const int64_t inputs = geometry.input_plane() * geometry.inner;
+  const int64_t outputs = geometry.output_plane() * geometry.inner;
+  int64_t fitting = narrow_limit / std::max(inputs, outputs);
+  if (fitting < geometry.outer) {
+    // Slices had best start where any pack can. Those of channels always can.
+    const int64_t unit =
+        tuning::kPackBytes / std::gcd(std::gcd(inputs, outputs), tuning::kPackBytes);
+    if (fitting > unit) fitting -= fitting % unit;
+  }
+  if (fitting == 0 ||
+      geometry.any_axis([&](const auto& axis) { return !is_narrow(axis, narrow_limit); })) {
+    return run(problem, IndexWidth::kWide, device);
+  }
+  bool has_packs = false;
+  for_any_type(problem.dtype,
+               [&]<class T>() { has_packs = has_channel_packs(problem, kPackElements<T>); });
+  const Problem aligned = has_packs ? with_aligned_tensors(problem, device) : problem;
+  for (int64_t first = 0; first < geometry.outer; first += fitting) {
+    run(slice(aligned, first, std::min(fitting, geometry.outer - first)), IndexWidth::kNarrow,
+        device);
+  }
+}
+
+const Kernels kKernels{
+    .pool = [](const Problem& problem,
+               Device& device) { pool_within(problem, device, kNarrowLimit); },
+    .gather = gather,
+    .unpool = [](const Unpooling& problem,
+                 Device& device) { return unpool_within(problem, device, kNarrowLimit); },
+};
+
+}  // namespace fastpool::cuda

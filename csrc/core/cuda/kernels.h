@@ -1,0 +1,27 @@
+// The CUDA back end, and the parts that it is built from.
+#pragma once
+
+#include "core/api.h"
+
+namespace fastpool::cuda {
+
+extern const Kernels kKernels;
+
+// The same with a lower bound on 32-bit indexing, so that small tensors can test the paths of huge
+// ones.
+void pool_within(const Problem& problem, Device& device, int64_t narrow_limit);
+const int64_t* unpool_within(const Unpooling& problem, Device& device, int64_t narrow_limit);
+
+Problem with_aligned_tensors(Problem problem, Device& device);
+
+enum class IndexWidth : uint8_t { kNarrow, kWide };
+
+void max_forward(const Problem& problem, IndexWidth width, Device& device);
+void argmax_forward(const Problem& problem, IndexWidth width, Device& device);
+void route(const Problem& problem, IndexWidth width, Device& device);
+void sum_forward(const Problem& problem, IndexWidth width, Device& device);
+void sum_backward(const Problem& problem, IndexWidth width, Device& device);
+void lp(const Problem& problem, IndexWidth width, Device& device);
+void gather(const Problem& problem, Device& device);
+
+}  // namespace fastpool::cuda

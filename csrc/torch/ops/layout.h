@@ -1,0 +1,26 @@
+// The two layouts that kernels take, for tensors of shape (*, channels, `rank` spatial sizes).
+#pragma once
+
+#include <ATen/core/Tensor.h>
+
+#include "core/cpu/relayout/copy.h"
+
+namespace fastpool::ops {
+
+// As `suggest_memory_format`, for every rank and with or without a batch.
+bool is_channels_last(const at::Tensor& tensor, int64_t rank);
+
+struct Layout {
+  int64_t rank = 0;
+  bool channels_last = false;
+
+  at::Tensor empty(c10::SymIntArrayRef sizes, const at::TensorOptions& options) const;
+  // The tensor's elements in the order of this layout.
+  cpu::View view(const at::Tensor& tensor) const;
+  at::Tensor copy(const at::Tensor& tensor, cpu::Transpose transpose) const;
+
+  int64_t outer(const at::Tensor& tensor) const;
+  int64_t inner(const at::Tensor& tensor) const;
+};
+
+}  // namespace fastpool::ops
