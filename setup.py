@@ -1,5 +1,6 @@
 """Builds csrc/ with CMake, against the torch that the user already has."""
 
+import hashlib
 import json
 import os
 import re
@@ -75,6 +76,36 @@ def gencode_flags(architecture: str) -> list[str]:
     return [f"-gencode=arch=compute_{number},code={kind}_{number}" for kind in kinds]
 
 
+def build_folder(name: str, *settings: object) -> Path:
+    """CMake remembers its options, so each set of them gets a folder of its own."""
+    text = repr([*settings, os.environ.get("CMAKE_ARGS")])
+    return ROOT / "build" / f"{name}-{zlib.crc32(text.encode()):x}"
+
+
+def build_with_cmake(source: Path, folder: Path, options: dict[str, Any]) -> None:
+    # An isolated build has a new ninja each time.
+    options = options | {"CMAKE_BUILD_TYPE": "Release", "CMAKE_MAKE_PROGRAM": shutil.which("ninja")}
+    definitions = [f"-D{name}={value}" for name, value in options.items()]
+    extra = shlex.split(os.environ.get("CMAKE_ARGS", ""))
+    configure = ["cmake", "-GNinja", "--no-warn-unused-cli", f"-S{source}", f"-B{folder}"]
+    subprocess.check_call([*configure, *definitions, *extra])
+    jobs = os.environ.get("MAX_JOBS") or len(os.sched_getaffinity(0))
+    subprocess.check_call(["cmake", "--build", folder, f"-j{jobs}"])
+
+
+def build_core(torch_folder: str, cuda_options: dict[str, Any]) -> Path:
+    """A core that was built from these sources serves every torch, and is not built again."""
+    source, folder = ROOT / "csrc" / "core", build_folder("core", cuda_options)
+    library, stamp = folder / "libfastpool_core.so", folder / "sources.sha256"
+    files = sorted([ROOT / "csrc" / "common.cmake", *filter(Path.is_file, source.rglob("*"))])
+    digest = hashlib.sha256(repr([(f.name, f.read_bytes()) for f in files]).encode()).hexdigest()
+    if not (library.exists() and stamp.exists() and stamp.read_text() == digest):
+        stamp.unlink(missing_ok=True)
+        build_with_cmake(source, folder, cuda_options | {"FASTPOOL_TORCH": torch_folder})
+        stamp.write_text(digest)
+    return library
+
+
 class BuildWithCMake(build_ext):
     def run(self) -> None:
         if TORCH is None:
@@ -82,37 +113,29 @@ class BuildWithCMake(build_ext):
         nvcc = find_nvcc()
         no_cuda = why_no_cuda(TORCH, nvcc)
         architectures = [] if no_cuda else cuda_architectures(TORCH)
-        options = {
-            "CMAKE_BUILD_TYPE": "Release",
-            "CMAKE_MAKE_PROGRAM": shutil.which(
-                "ninja"
-            ),  # an isolated build has a new one each time
-            "FASTPOOL_TORCH": TORCH["folder"],
-            "FASTPOOL_PYTHON_INCLUDE": sysconfig.get_path("include"),
-            "FASTPOOL_CUDA_ARCHITECTURES": " ".join(architectures),
-            "FASTPOOL_CUDA_FLAGS": ";".join(f for a in architectures for f in gencode_flags(a)),
-        }
+        cuda_options = {}
         if no_cuda:
             print(f"fastpool: building for the CPU alone, because {no_cuda}")
         else:
-            options["CMAKE_CUDA_COMPILER"] = nvcc
+            flags = ";".join(flag for each in architectures for flag in gencode_flags(each))
+            cuda_options = {"CMAKE_CUDA_COMPILER": nvcc, "FASTPOOL_CUDA_FLAGS": flags}
 
-        extra = os.environ.get("CMAKE_ARGS", "")
-        # CMake remembers its options, so each set of extra ones gets a folder of its own.
-        variant = f"{sys.implementation.cache_tag}-{zlib.crc32(extra.encode()):x}"
-        folder = ROOT / "build" / f"torch-{TORCH['version']}-{variant}"
-        definitions = [f"-D{name}={value}" for name, value in options.items()]
-        configure = ["cmake", "-GNinja", f"-S{ROOT / 'csrc'}", f"-B{folder}"]
-        subprocess.check_call([*configure, *definitions, *shlex.split(extra)])
-        jobs = os.environ.get("MAX_JOBS") or len(os.sched_getaffinity(0))
-        subprocess.check_call(["cmake", "--build", folder, f"-j{jobs}"])
+        core = build_core(TORCH["folder"], cuda_options)
+        folder = build_folder(f"torch-{TORCH['version']}", sys.version, cuda_options)
+        options = {
+            "FASTPOOL_CORE": core,
+            "FASTPOOL_TORCH": TORCH["folder"],
+            "FASTPOOL_PYTHON_INCLUDE": sysconfig.get_path("include"),
+            "FASTPOOL_CUDA_ARCHITECTURES": " ".join(architectures),
+        }
+        build_with_cmake(ROOT / "csrc" / "torch", folder, cuda_options | options)
 
         module = Path(self.get_ext_fullpath("fastpool._C"))
         module.parent.mkdir(parents=True, exist_ok=True)
-        for built, target in (("_C.so", module.name), ("libfastpool.so", "libfastpool.so")):
-            # A running program may have the old file mapped.
-            module.with_name(target).unlink(missing_ok=True)
-            shutil.copy(folder / built, module.with_name(target))
+        for built in (core, folder / "libfastpool.so", folder / "_C.so"):
+            target = module if built.stem == "_C" else module.with_name(built.name)
+            target.unlink(missing_ok=True)  # a running program may have the old file mapped
+            shutil.copy(built, target)
         record = {"torch": TORCH["version"], "architectures": architectures, "no_cuda": no_cuda}
         module.with_name("_build.json").write_text(json.dumps(record))
 

@@ -3,6 +3,7 @@
 import re
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -55,6 +56,13 @@ def test_another_torch_is_refused_before_any_library_loads():
     """)
     assert result.stdout == "False\n"
     assert re.search(r"torch is now 9\.9\.9.*\n.*pip install .*--no-cache-dir", result.stderr)
+
+
+def test_the_core_imports_nothing_of_torchs():
+    core = Path(fastpool.LIBRARY_PATH).with_name("libfastpool_core.so")
+    imports = subprocess.check_output(["nm", "-DC", "--undefined-only", core], text=True)
+    assert "memcpy" in imports
+    assert not re.findall(r"\b(?:at|c10|torch)::.*|Sleef.*|GOMP.*", imports)
 
 
 def test_the_standard_benchmark_has_all_its_rows():

@@ -1,10 +1,14 @@
-// All that a kernel is told. The op layer checks it, so kernels trust everything but the contents
-// of the tensors.
+// All that the core library offers. It imports no symbol of torch's and this header includes none
+// of its files, so one build of the core serves every torch.
+//
+// The caller checks a problem: kernels trust everything but the contents of the tensors.
 #pragma once
 
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
+#include "core/base/view.h"
 #include "core/window/divisor.h"
 #include "core/window/geometry.h"
 
@@ -25,13 +29,22 @@ enum class Dtype : uint8_t {
 
 enum class Reduction : uint8_t { kExtreme, kSum, kLp };
 
-// Where a call runs, and its source of temporary memory, which lasts until the call's work is done.
-class Device {
+// Where one call runs, and its source of temporary memory, which lasts until its work is done.
+class Runtime {
  public:
-  virtual ~Device() = default;
+  virtual ~Runtime() = default;
   virtual void* allocate(size_t bytes) = 0;
   void* stream = nullptr;
 };
+
+// The CPU kernels start no threads of their own. This must be given before any of them runs.
+struct Threads {
+  using Work = void (*)(const void* context, int64_t begin, int64_t end);
+  void (*parallel_for)(int64_t begin, int64_t end, int64_t grain, Work work, const void* context);
+  int (*count)();
+  bool (*is_in_parallel_for)();
+};
+FASTPOOL_API void use_threads(const Threads& threads);
 
 struct Problem {
   Geometry<int64_t> geometry;
@@ -43,6 +56,8 @@ struct Problem {
   // Forward, the input and the output; backward, their gradients the other way round.
   const void* source = nullptr;
   void* result = nullptr;
+  // In the place of `source`, for one that is not dense. Only kernels that have `copy` take it.
+  const View* source_view = nullptr;
 
   // Extremes.
   bool smallest = false;
@@ -84,27 +99,30 @@ struct Unpooling {
   PerAxis<int64_t> unpooled_sizes{1, 1, 1};
 };
 
-// `to[column * to_pitch + row] = from[row * from_pitch + column]`
-struct Transposition {
-  size_t element_bytes = 0;
-  int64_t rows = 0;
-  int64_t columns = 0;
-  const void* from = nullptr;
-  int64_t from_pitch = 0;
-  void* to = nullptr;
-  int64_t to_pitch = 0;
-  const void* wanted_next = nullptr;  // as many bytes from here on are prefetched meanwhile
-};
-
 // One back end: an instruction set, or CUDA.
 struct Kernels {
-  void (*pool)(const Problem&, Device&);
+  void (*pool)(const Problem&, Runtime&);
   // Reads the source at each recorded winner.
-  void (*gather)(const Problem&, Device&);
+  void (*gather)(const Problem&, Runtime&);
   // Returns the address of an index that is out of range, if the host can see one.
-  const int64_t* (*unpool)(const Unpooling&, Device&);
-  // On the calling thread. Without it, torch makes the copies between layouts.
-  void (*transpose)(const Transposition&) = nullptr;
+  const int64_t* (*unpool)(const Unpooling&, Runtime&);
+  // Makes a dense copy. CUDA has none, and leaves that to the caller.
+  void (*copy)(const View&, void* to) = nullptr;
 };
+
+struct InstructionSet {
+  const char* name;
+  const Kernels* kernels;
+};
+
+// Those that this processor runs, the fastest last.
+FASTPOOL_API std::span<const InstructionSet> instruction_sets();
+
+// At first the fastest.
+FASTPOOL_API const Kernels& cpu_kernels();
+FASTPOOL_API void use_cpu_kernels(const Kernels& kernels);
+
+// Only in a build with CUDA.
+FASTPOOL_API const Kernels& cuda_kernels();
 
 }  // namespace fastpool

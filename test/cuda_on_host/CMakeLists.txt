@@ -18,4 +18,5 @@ target_compile_definitions(cuda_on_host PRIVATE FASTPOOL_RESIDENT_THREADS=128)
 # Alignment matters on a GPU, so a misaligned pack must stop the test here too.
 target_compile_options(cuda_on_host PRIVATE -Wall -Wextra -Wno-missing-field-initializers
                        -fsanitize=alignment -fsanitize-undefined-trap-on-error)
-target_link_libraries(cuda_on_host PRIVATE "${FASTPOOL_LIBRARY}")
+cmake_path(REPLACE_FILENAME FASTPOOL_LIBRARY libfastpool_core.so OUTPUT_VARIABLE core)
+target_link_libraries(cuda_on_host PRIVATE "${core}")

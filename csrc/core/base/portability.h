@@ -34,5 +34,5 @@
 #define FASTPOOL_UNROLL_FOUR_TIMES
 #endif
 
-// What the op library offers to the Python module and to tests.
+// What one of our libraries offers to the next: the core, the op library, the Python module.
 #define FASTPOOL_API __attribute__((visibility("default")))

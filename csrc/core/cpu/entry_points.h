@@ -1,15 +1,17 @@
 // What each instruction set's build of the kernels provides.
 #pragma once
 
-#include "core/api.h"
+#include "core/cpu/relayout/copy.h"
 
 namespace fastpool::cpu::CPU_CAPABILITY {
 
-void pool(const Problem& problem, Device& device);
+extern const Kernels kKernels;
+
+void pool(const Problem& problem, Runtime& runtime);
 
 // These return whether they could run it.
 bool pool_in_strips(const Problem& problem);
-bool unpool_in_cells(const Unpooling& problem, Device& device);
+bool unpool_in_cells(const Unpooling& problem, Runtime& runtime);
 
 void max_forward(const Problem& problem);
 void argmax_forward(const Problem& problem);

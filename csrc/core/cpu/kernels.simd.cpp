@@ -1,6 +1,4 @@
 // One instruction set's kernels.
-#include "core/cpu/instruction_sets.h"
-
 #include "core/base/element.h"
 #include "core/cpu/entry_points.h"
 #include "core/cpu/relayout/staging.h"
@@ -23,7 +21,7 @@ bool is_copy(const Problem& problem) {
 void copy(const Problem& problem) {
   View source(problem.source, static_cast<int64_t>(size_of(problem.dtype)));
   source.add({problem.geometry.source_count(problem.direction), 1});
-  source.copy_all(problem.result, transpose_matrix);
+  copy_all(source, problem.result, transpose_matrix);
 }
 
 void pool_as_it_lies(const Problem& problem) {
@@ -37,13 +35,25 @@ void pool_as_it_lies(const Problem& problem) {
   finds_winners_in_passes(problem) ? argmax_forward(problem) : scalar_argmax(problem);
 }
 
-const int64_t* unpool(const Unpooling& problem, Device& device) {
-  return unpool_in_cells(problem, device) ? nullptr : unpool_anywhere(problem);
+const int64_t* unpool(const Unpooling& problem, Runtime& runtime) {
+  return unpool_in_cells(problem, runtime) ? nullptr : unpool_anywhere(problem);
 }
 
 }  // namespace
 
-void pool(const Problem& problem, Device& /*device*/) {
+void pool(const Problem& problem, Runtime& runtime) {
+  if (const View* const view = problem.source_view) {
+    Problem dense = problem;
+    dense.source_view = nullptr;
+    if (gains_from_partial_copies(dense, *view)) {
+      return pool_partial_copies(dense, *view, transpose_matrix,
+                                 [&](const Problem& part) { pool(part, runtime); });
+    }
+    void* const copy = runtime.allocate(view->size() * view->element_bytes());
+    copy_all(*view, copy, transpose_matrix);
+    dense.source = copy;
+    return pool(dense, runtime);
+  }
   if (is_copy(problem)) return copy(problem);
   if (gains_from_gathered_taps(problem)) return pool_gathered_taps(problem, pool_as_it_lies);
   if (gains_from_planes_as_channels(problem, sizeof(Vectorized<float>))) {
@@ -56,6 +66,8 @@ void pool(const Problem& problem, Device& /*device*/) {
 }
 
 const Kernels kKernels{
-    .pool = pool, .gather = gather, .unpool = unpool, .transpose = transpose_matrix};
+    .pool = pool, .gather = gather, .unpool = unpool, .copy = [](const View& view, void* to) {
+      copy_all(view, to, transpose_matrix);
+    }};
 
 }  // namespace fastpool::cpu::CPU_CAPABILITY

@@ -9,14 +9,14 @@
 namespace fastpool::cuda {
 namespace {
 
-void run(const Problem& problem, IndexWidth width, Device& device) {
+void run(const Problem& problem, IndexWidth width, Runtime& runtime) {
   const bool forward = problem.direction == Direction::kForward;
-  if (problem.reduction == Reduction::kLp) return lp(problem, width, device);
+  if (problem.reduction == Reduction::kLp) return lp(problem, width, runtime);
   if (problem.reduction == Reduction::kSum) {
-    return (forward ? sum_forward : sum_backward)(problem, width, device);
+    return (forward ? sum_forward : sum_backward)(problem, width, runtime);
   }
-  if (!forward) return route(problem, width, device);
-  (problem.winner_format == Winners::kNone ? max_forward : argmax_forward)(problem, width, device);
+  if (!forward) return route(problem, width, runtime);
+  (problem.winner_format == Winners::kNone ? max_forward : argmax_forward)(problem, width, runtime);
 }
 
 bool is_narrow(const AxisShape<int64_t>& axis, int64_t limit) {
@@ -43,7 +43,7 @@ Problem slice(Problem problem, int64_t first, int64_t count) {
 
 }  // namespace
 
-void pool_within(const Problem& problem, Device& device, int64_t narrow_limit) {
+void pool_within(const Problem& problem, Runtime& runtime, int64_t narrow_limit) {
   const Geometry<int64_t>& geometry = problem.geometry;
   const int64_t inputs = geometry.input_plane() * geometry.inner;
   const int64_t outputs = geometry.output_plane() * geometry.inner;
@@ -56,24 +56,30 @@ void pool_within(const Problem& problem, Device& device, int64_t narrow_limit) {
   }
   if (fitting == 0 ||
       geometry.any_axis([&](const auto& axis) { return !is_narrow(axis, narrow_limit); })) {
-    return run(problem, IndexWidth::kWide, device);
+    return run(problem, IndexWidth::kWide, runtime);
   }
   bool has_packs = false;
   for_any_type(problem.dtype,
                [&]<class T>() { has_packs = has_channel_packs(problem, kPackElements<T>); });
-  const Problem aligned = has_packs ? with_aligned_tensors(problem, device) : problem;
+  const Problem aligned = has_packs ? with_aligned_tensors(problem, runtime) : problem;
   for (int64_t first = 0; first < geometry.outer; first += fitting) {
     run(slice(aligned, first, std::min(fitting, geometry.outer - first)), IndexWidth::kNarrow,
-        device);
+        runtime);
   }
 }
 
 const Kernels kKernels{
     .pool = [](const Problem& problem,
-               Device& device) { pool_within(problem, device, kNarrowLimit); },
+               Runtime& runtime) { pool_within(problem, runtime, kNarrowLimit); },
     .gather = gather,
     .unpool = [](const Unpooling& problem,
-                 Device& device) { return unpool_within(problem, device, kNarrowLimit); },
+                 Runtime& runtime) { return unpool_within(problem, runtime, kNarrowLimit); },
 };
 
 }  // namespace fastpool::cuda
+
+#ifdef __CUDACC__
+const fastpool::Kernels& fastpool::cuda_kernels() {
+  return cuda::kKernels;
+}
+#endif

@@ -9,19 +9,19 @@ extern const Kernels kKernels;
 
 // The same with a lower bound on 32-bit indexing, so that small tensors can test the paths of huge
 // ones.
-void pool_within(const Problem& problem, Device& device, int64_t narrow_limit);
-const int64_t* unpool_within(const Unpooling& problem, Device& device, int64_t narrow_limit);
+void pool_within(const Problem& problem, Runtime& runtime, int64_t narrow_limit);
+const int64_t* unpool_within(const Unpooling& problem, Runtime& runtime, int64_t narrow_limit);
 
-Problem with_aligned_tensors(Problem problem, Device& device);
+Problem with_aligned_tensors(Problem problem, Runtime& runtime);
 
 enum class IndexWidth : uint8_t { kNarrow, kWide };
 
-void max_forward(const Problem& problem, IndexWidth width, Device& device);
-void argmax_forward(const Problem& problem, IndexWidth width, Device& device);
-void route(const Problem& problem, IndexWidth width, Device& device);
-void sum_forward(const Problem& problem, IndexWidth width, Device& device);
-void sum_backward(const Problem& problem, IndexWidth width, Device& device);
-void lp(const Problem& problem, IndexWidth width, Device& device);
-void gather(const Problem& problem, Device& device);
+void max_forward(const Problem& problem, IndexWidth width, Runtime& runtime);
+void argmax_forward(const Problem& problem, IndexWidth width, Runtime& runtime);
+void route(const Problem& problem, IndexWidth width, Runtime& runtime);
+void sum_forward(const Problem& problem, IndexWidth width, Runtime& runtime);
+void sum_backward(const Problem& problem, IndexWidth width, Runtime& runtime);
+void lp(const Problem& problem, IndexWidth width, Runtime& runtime);
+void gather(const Problem& problem, Runtime& runtime);
 
 }  // namespace fastpool::cuda

@@ -65,10 +65,10 @@ struct Geometry {
 
 // The same windows on as few axes as can hold them, the last of which is the width.
 // No size may be zero.
-Geometry<int64_t> simplest_geometry(int64_t outer, int64_t inner, PerAxis<AxisShape<int64_t>> axes,
-                                    Winners winners);
+FASTPOOL_API Geometry<int64_t> simplest_geometry(int64_t outer, int64_t inner,
+                                                 PerAxis<AxisShape<int64_t>> axes, Winners winners);
 
 // Whether an offset can name every tap of these windows.
-bool offsets_fit(const PerAxis<AxisShape<int64_t>>& axes);
+FASTPOOL_API bool offsets_fit(const PerAxis<AxisShape<int64_t>>& axes);
 
 }  // namespace fastpool

@@ -2,12 +2,8 @@
 
 #include <ATen/ops/empty.h>
 
-#include "core/cpu/instruction_sets.h"
-
 #ifdef FASTPOOL_CUDA_ARCHITECTURES
 #include <c10/cuda/CUDAStream.h>
-
-#include "core/cuda/kernels.h"
 #endif
 
 namespace fastpool::ops {
@@ -40,13 +36,13 @@ const char* missing_cuda_reason() {
 #endif
 }
 
-Backend::Backend(at::Device device) : device_(device), kernels_(&cpu::active_kernels()) {
+Backend::Backend(at::Device device) : device_(device), kernels_(&cpu_kernels()) {
   if (device.is_cpu()) return;
   TORCH_CHECK(missing_cuda_reason() == nullptr, missing_cuda_reason());
 #ifdef FASTPOOL_CUDA_ARCHITECTURES
   guard_.reset_device(device);
   stream = c10::cuda::getCurrentCUDAStream(device.index()).stream();
-  kernels_ = &cuda::kKernels;
+  kernels_ = &cuda_kernels();
 #endif
 }
 

@@ -15,7 +15,7 @@ std::optional<Dtype> dtype_of(at::ScalarType type);
 // Why this build has no CUDA kernels, or nothing if it has them.
 FASTPOOL_API const char* missing_cuda_reason();
 
-class Backend final : public Device {
+class Backend final : public Runtime {
  public:
   explicit Backend(at::Device device);
 

@@ -80,8 +80,7 @@ Backend& Launch::backend() {
 
 const void* Launch::elements(const at::Tensor& tensor) {
   const bool is_dense = computing_.view(tensor).is_dense();
-  const cpu::Transpose transpose = backend().kernels().transpose;
-  return held_.emplace_back(is_dense ? tensor : computing_.copy(tensor, transpose))
+  return held_.emplace_back(is_dense ? tensor : computing_.copy(tensor, backend().kernels()))
       .const_data_ptr();
 }
 
@@ -89,7 +88,7 @@ at::Tensor Launch::finish(const at::Tensor& result) const {
   if (!backend_) return result;
   backend_->check_launches();
   if (wanted_.channels_last == computing_.channels_last) return result;
-  return wanted_.copy(result, backend_->kernels().transpose);
+  return wanted_.copy(result, backend_->kernels());
 }
 
 }  // namespace fastpool::ops

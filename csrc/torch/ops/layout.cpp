@@ -76,17 +76,17 @@ at::Tensor Layout::empty(c10::SymIntArrayRef sizes, const at::TensorOptions& opt
   return at::empty_strided(*plain, strides, options);
 }
 
-cpu::View Layout::view(const at::Tensor& tensor) const {
-  cpu::View view(tensor.const_data_ptr(), tensor.element_size());
+View Layout::view(const at::Tensor& tensor) const {
+  View view(tensor.const_data_ptr(), tensor.element_size());
   for_each_dim(*this, tensor.dim(),
                [&](int64_t dim) { view.add({tensor.sizes()[dim], tensor.strides()[dim]}); });
   return view;
 }
 
-at::Tensor Layout::copy(const at::Tensor& tensor, cpu::Transpose transpose) const {
+at::Tensor Layout::copy(const at::Tensor& tensor, const Kernels& kernels) const {
   at::Tensor result = empty(tensor.sym_sizes(), tensor.options());
-  if (transpose == nullptr) return result.copy_(tensor);
-  view(tensor).copy_all(result.data_ptr(), transpose);
+  if (kernels.copy == nullptr) return result.copy_(tensor);
+  kernels.copy(view(tensor), result.data_ptr());
   return result;
 }
 

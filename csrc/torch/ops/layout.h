@@ -3,7 +3,7 @@
 
 #include <ATen/core/Tensor.h>
 
-#include "core/cpu/relayout/copy.h"
+#include "core/api.h"
 
 namespace fastpool::ops {
 
@@ -16,8 +16,8 @@ struct Layout {
 
   at::Tensor empty(c10::SymIntArrayRef sizes, const at::TensorOptions& options) const;
   // The tensor's elements in the order of this layout.
-  cpu::View view(const at::Tensor& tensor) const;
-  at::Tensor copy(const at::Tensor& tensor, cpu::Transpose transpose) const;
+  View view(const at::Tensor& tensor) const;
+  at::Tensor copy(const at::Tensor& tensor, const Kernels& kernels) const;
 
   int64_t outer(const at::Tensor& tensor) const;
   int64_t inner(const at::Tensor& tensor) const;

@@ -3,7 +3,6 @@
 
 #include <torch/library.h>
 
-#include "core/cpu/relayout/staging.h"
 #include "ops/launch.h"
 
 namespace fastpool::ops::primitive {
@@ -83,14 +82,16 @@ class Pooling : public Launch {
   }
 
   void pool(Problem& problem) {
-    const auto run = [&](const Problem& part) { backend().kernels().pool(part, backend()); };
-    const cpu::Transpose transpose = backend().kernels().transpose;
-    const cpu::View view = layout().view(source_);
-    if (transpose != nullptr && cpu::gains_from_partial_copies(problem, view)) {
-      return cpu::pool_partial_copies(problem, view, transpose, run);
+    const Kernels& kernels = backend().kernels();
+    const View view = layout().view(source_);
+    if (view.is_dense()) {
+      problem.source = source_.const_data_ptr();
+    } else if (kernels.copy != nullptr) {
+      problem.source_view = &view;
+    } else {
+      problem.source = elements(source_);
     }
-    problem.source = view.is_dense() ? source_.const_data_ptr() : elements(source_);
-    run(problem);
+    kernels.pool(problem, backend());
   }
 
   void gather(Problem& problem) {

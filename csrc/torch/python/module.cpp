@@ -5,7 +5,7 @@
 #include <torch/csrc/autograd/python_variable.h>
 #include <torch/csrc/jit/frontend/tracer.h>
 
-#include "core/cpu/instruction_sets.h"
+#include "core/api.h"
 #include "ops/fallback.h"
 #include "ops/override.h"
 #include "python/entry.h"
@@ -34,22 +34,22 @@ int64_t trace_size(const std::string& parameter, size_t length, size_t item,
   return size.item<int64_t>();
 }
 
-std::vector<std::string> instruction_sets() {
+std::vector<std::string> instruction_set_names() {
   std::vector<std::string> names;
-  for (const cpu::InstructionSet& set : cpu::instruction_sets()) names.push_back(set.name);
+  for (const InstructionSet& set : instruction_sets()) names.emplace_back(set.name);
   return names;
 }
 
 std::string instruction_set() {
-  for (const cpu::InstructionSet& set : cpu::instruction_sets()) {
-    if (set.kernels == &cpu::active_kernels()) return set.name;
+  for (const InstructionSet& set : instruction_sets()) {
+    if (set.kernels == &cpu_kernels()) return set.name;
   }
   return "custom";
 }
 
 void use_instruction_set(const std::string& name) {
-  for (const cpu::InstructionSet& set : cpu::instruction_sets()) {
-    if (set.name == name) return cpu::set_active_kernels(*set.kernels);
+  for (const InstructionSet& set : instruction_sets()) {
+    if (set.name == name) return use_cpu_kernels(*set.kernels);
   }
   throw py::value_error("this processor has no instruction set '" + name + "'");
 }
@@ -64,7 +64,7 @@ PYBIND11_MODULE(_C, module) {
   module.def("call_overriding", &call_overriding);
   module.def("is_in_overriding_call", &ops::LocalOverride::is_active);
   module.def("check_storage", torch::wrap_pybind_function(&ops::check_storage));
-  module.def("instruction_sets", &instruction_sets);
+  module.def("instruction_sets", &instruction_set_names);
   module.def("instruction_set", &instruction_set);
   module.def("use_instruction_set", &use_instruction_set);
 }

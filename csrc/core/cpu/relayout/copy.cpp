@@ -1,10 +1,9 @@
 #include "core/cpu/relayout/copy.h"
 
-#include <ATen/Parallel.h>
-
 #include <cstring>
 
 #include "core/base/element.h"
+#include "core/cpu/runtime/threads.h"
 #include "core/cpu/tuning.h"
 #include "core/cpu/vec/shuffle_order.h"
 
@@ -36,42 +35,13 @@ void copy_rows(const Bits* from, Dimension rows, Dimension columns, Bits* to) {
 
 }  // namespace
 
-void View::add(Dimension dimension) {
-  if (dimension.size == 1) return;
-  if (!dimensions_.empty() &&
-      dimension.stride == dimensions_.back().stride * dimensions_.back().size) {
-    dimensions_.back().size *= dimension.size;
-  } else {
-    dimensions_.push_back(dimension);
-  }
-}
-
-int64_t View::size() const {
-  int64_t product = 1;
-  for (const Dimension& dimension : dimensions_) product *= dimension.size;
-  return product;
-}
-
-bool View::is_dense() const {
-  return dimensions_.empty() || (dimensions_.size() == 1 && dimensions_[0].stride == 1);
-}
-
-bool View::needs_transposing() const {
-  return dimensions_.size() > 1 && dimensions_[0].stride > 1 && dimensions_[1].stride == 1;
-}
-
-void View::copy(Span<int64_t> elements, void* to, Transpose transpose) const {
-  const Dimension all_columns = dimensions_.empty() ? Dimension{} : dimensions_[0];
-  const Dimension all_rows = dimensions_.size() < 2 ? Dimension{} : dimensions_[1];
-  for_signed_size(element_bytes_, [&]<class Bits>() {
+void copy_part(const View& view, Span<int64_t> elements, void* to, Transpose transpose) {
+  const Dimension all_columns = view.dimension(0);
+  const Dimension all_rows = view.dimension(1);
+  for_signed_size(view.element_bytes(), [&]<class Bits>() {
     for (int64_t done = 0; done < elements.count;) {
       const int64_t first = elements.first + done;
-      const Bits* from = static_cast<const Bits*>(first_);
-      int64_t rest = first;
-      for (const Dimension& dimension : dimensions_) {
-        from += rest % dimension.size * dimension.stride;
-        rest /= dimension.size;
-      }
+      const auto* const from = static_cast<const Bits*>(view.address_of(first));
       // Whole rows of the two innermost dimensions, or else a part of one.
       const int64_t left = elements.count - done;
       const int64_t columns = std::min(all_columns.size - first % all_columns.size, left);
@@ -80,7 +50,7 @@ void View::copy(Span<int64_t> elements, void* to, Transpose transpose) const {
               ? 1
               : std::min(all_rows.size - first / columns % all_rows.size, left / columns);
       Bits* const target = static_cast<Bits*>(to) + done;
-      if (needs_transposing()) {
+      if (view.needs_transposing()) {
         transpose({.element_bytes = sizeof(Bits),
                    .rows = columns,
                    .columns = rows,
@@ -96,9 +66,10 @@ void View::copy(Span<int64_t> elements, void* to, Transpose transpose) const {
   });
 }
 
-void View::copy_all(void* to, Transpose transpose) const {
-  at::parallel_for(0, size(), tuning::kThreadElements, [&](int64_t begin, int64_t end) {
-    copy({begin, end - begin}, static_cast<std::byte*>(to) + begin * element_bytes_, transpose);
+void copy_all(const View& view, void* to, Transpose transpose) {
+  parallel_for(0, view.size(), tuning::kThreadElements, [&](int64_t begin, int64_t end) {
+    copy_part(view, {begin, end - begin},
+              static_cast<std::byte*>(to) + begin * view.element_bytes(), transpose);
   });
 }
 

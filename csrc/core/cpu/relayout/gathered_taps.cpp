@@ -1,11 +1,10 @@
-#include <ATen/Parallel.h>
-
 #include <bit>
 #include <cstring>
 
 #include "core/base/element.h"
 #include "core/cpu/relayout/staging.h"
 #include "core/cpu/runtime/bytes.h"
+#include "core/cpu/runtime/threads.h"
 #include "core/cpu/scatter/distances.h"
 #include "core/cpu/tuning.h"
 #include "core/window/taps.h"
@@ -147,12 +146,11 @@ void pool_gathered_taps(const Problem& problem, Pool pool) {
   const int64_t columns = geometry.axes[kWidth].output;
   const int64_t row_taps = columns * static_cast<int64_t>(taps_of(geometry));
   const int64_t rows = ceil_div(tuning::kTapsGatheredAtOnce, row_taps);
-  at::parallel_for(0, geometry.outer * geometry.output_plane() / columns,
-                   ceil_div(tuning::kThreadElements, row_taps), [&](int64_t begin, int64_t end) {
-                     Gatherer gatherer(problem, begin);
-                     for (; begin < end; begin += rows)
-                       gatherer.run(std::min(rows, end - begin), pool);
-                   });
+  parallel_for(0, geometry.outer * geometry.output_plane() / columns,
+               ceil_div(tuning::kThreadElements, row_taps), [&](int64_t begin, int64_t end) {
+                 Gatherer gatherer(problem, begin);
+                 for (; begin < end; begin += rows) gatherer.run(std::min(rows, end - begin), pool);
+               });
 }
 
 }  // namespace fastpool::cpu

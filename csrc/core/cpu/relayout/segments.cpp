@@ -1,9 +1,8 @@
 // Stages a few long lines as many short ones.
-#include <ATen/Parallel.h>
-
 #include "core/base/element.h"
 #include "core/cpu/relayout/staging.h"
 #include "core/cpu/runtime/shares.h"
+#include "core/cpu/runtime/threads.h"
 #include "core/cpu/separable/passes.h"
 #include "core/cpu/separable/table.h"
 #include "core/cpu/tuning.h"
@@ -116,7 +115,7 @@ void pool_segments(const Problem& problem, int vector_bytes, Transpose transpose
   const int64_t lines = problem.geometry.outer;
   const int64_t parts =
       ceil_div<int64_t>(axis.input * inner * size_of(problem.dtype), tuning::kMostScratchBytes);
-  const bool shares_lines = lines >= std::min<int64_t>(parts, at::get_num_threads());
+  const bool shares_lines = lines >= std::min<int64_t>(parts, threads().count());
   share_out(lines, shares_lines ? ceil_div(tuning::kThreadElements, axis.input * inner) : lines,
             [&](Shares& shares) { shares.for_each_item(pool_line); });
 }

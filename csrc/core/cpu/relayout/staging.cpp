@@ -3,6 +3,7 @@
 #include <cstring>
 
 #include "core/base/element.h"
+#include "core/base/small_vector.h"
 #include "core/cpu/runtime/bytes.h"
 #include "core/cpu/runtime/shares.h"
 #include "core/cpu/separable/passes.h"
@@ -27,7 +28,7 @@ struct Operand {
 };
 
 constexpr size_t kMostOperands = 4;
-using Operands = c10::SmallVector<Operand, kMostOperands>;
+using Operands = SmallVector<Operand, kMostOperands>;
 
 // The source comes first.
 Operands operands_of(Problem& problem) {
@@ -201,7 +202,8 @@ void pool_partial_copies(const Problem& problem, const View& source, Transpose t
     for (size_t i = 1; i < whole.size(); ++i)
       *part.operands[i].address = whole[i].at_plane(planes.first);
     uint8_t* const buffer = part.buffers[0].with_room(planes.count * whole[0].plane_bytes());
-    source.copy({planes.first * whole[0].plane, planes.count * whole[0].plane}, buffer, transpose);
+    copy_part(source, {planes.first * whole[0].plane, planes.count * whole[0].plane}, buffer,
+              transpose);
     part.problem.source = buffer;
     pool(part.problem);
   });

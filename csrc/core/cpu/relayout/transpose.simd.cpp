@@ -2,9 +2,18 @@
 #include <cstring>
 
 #include "core/cpu/entry_points.h"
-#include "core/cpu/instruction_sets.h"
 #include "core/cpu/tuning.h"
 #include "core/cpu/vec/shuffle.h"
+
+// A matrix that is too small for these vectors goes to the next narrower ones.
+// NOLINTBEGIN(readability-redundant-declaration): in the builds for those
+namespace fastpool::cpu::portable {
+void transpose_matrix(const Transposition& matrix);
+}
+namespace fastpool::cpu::avx2 {
+void transpose_matrix(const Transposition& matrix);
+}
+// NOLINTEND(readability-redundant-declaration)
 
 namespace fastpool::cpu::CPU_CAPABILITY {
 namespace {
@@ -98,7 +107,8 @@ void transpose_matrix(const Transposition& matrix) {
     } else if constexpr (kVectorBytes == kBlockBytes) {
       transpose_elements<Bits>(matrix);
     } else {
-      (kVectorBytes == 2 * kBlockBytes ? portable::kKernels : avx2::kKernels).transpose(matrix);
+      (kVectorBytes == 2 * kBlockBytes ? portable::transpose_matrix
+                                       : avx2::transpose_matrix)(matrix);
     }
   });
 }

@@ -1,9 +1,9 @@
 // Temporary memory for one thread.
 #pragma once
 
-#include <c10/util/SmallVector.h>
-
+#include <algorithm>
 #include <cstdint>
+#include <memory>
 
 namespace fastpool::cpu {
 
@@ -13,13 +13,16 @@ class Bytes {
  public:
   // Aligned for any vector. Forgets what it held.
   uint8_t* with_room(int64_t count) {
-    storage_.clear();
-    storage_.resize_for_overwrite(count + kMostVectorBytes);
-    return storage_.data() + -reinterpret_cast<uintptr_t>(storage_.data()) % kMostVectorBytes;
+    if (count > capacity_) {
+      capacity_ = std::max(count, 2 * capacity_);
+      storage_ = std::make_unique_for_overwrite<uint8_t[]>(capacity_ + kMostVectorBytes);
+    }
+    return storage_.get() + -reinterpret_cast<uintptr_t>(storage_.get()) % kMostVectorBytes;
   }
 
  private:
-  c10::SmallVector<uint8_t, 0> storage_;  // std::vector would zero it
+  std::unique_ptr<uint8_t[]> storage_;
+  int64_t capacity_ = -1;
 };
 
 }  // namespace fastpool::cpu

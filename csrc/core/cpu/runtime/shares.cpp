@@ -1,10 +1,9 @@
 #include "core/cpu/runtime/shares.h"
 
-#include <ATen/Parallel.h>
-#include <c10/util/SmallVector.h>
-
 #include <atomic>
 
+#include "core/base/small_vector.h"
+#include "core/cpu/runtime/threads.h"
 #include "core/cpu/tuning.h"
 
 namespace fastpool::cpu {
@@ -26,22 +25,23 @@ std::optional<Span<int64_t>> Shares::take() {
 }
 
 void share_out(int64_t items, int64_t grain, c10::function_ref<void(Shares&)> work) {
-  const int64_t threads = items <= grain || at::in_parallel_region()
-                              ? 1
-                              : std::min<int64_t>(at::get_num_threads(), ceil_div(items, grain));
-  if (threads == 1) {
+  const int64_t count = items <= grain || threads().is_in_parallel_for()
+                            ? 1
+                            : std::min<int64_t>(threads().count(), ceil_div(items, grain));
+  if (count == 1) {
     Shares::Part whole{0, items};
     Shares shares(&whole, 1, 0, items);
     return work(shares);
   }
-  c10::SmallVector<Shares::Part, 16> parts(threads);
-  const int64_t each = ceil_div(items, threads);
-  for (int64_t i = 0; i < threads; ++i) {
+  SmallVector<Shares::Part, 16> parts;
+  parts.resize_for_overwrite(count);
+  const int64_t each = ceil_div(items, count);
+  for (int64_t i = 0; i < count; ++i) {
     parts[i].next = i * each;
     parts[i].end = std::min((i + 1) * each, items);
   }
-  at::parallel_for(0, threads, 1, [&](int64_t own, int64_t /*end*/) {
-    Shares shares(parts.data(), threads, own, grain);
+  parallel_for(0, count, 1, [&](int64_t own, int64_t /*end*/) {
+    Shares shares(parts.data(), count, own, grain);
     work(shares);
   });
 }

@@ -1,8 +1,7 @@
 #include "core/cpu/scalar/scalar.h"
 
-#include <ATen/Parallel.h>
-
 #include "core/base/element.h"
+#include "core/cpu/runtime/threads.h"
 #include "core/cpu/tuning.h"
 #include "core/reducers/reducer.h"
 #include "core/reducers/scalar_lanes.h"
@@ -19,7 +18,7 @@ void for_each_output(const Geometry<int64_t>& geometry, Function function) {
   const int64_t grain =
       ceil_div(tuning::kThreadElements,
                geometry.inner * ceil_div(geometry.input_plane(), geometry.output_plane()));
-  at::parallel_for(0, pixels, grain, [&](int64_t begin, int64_t end) {
+  parallel_for(0, pixels, grain, [&](int64_t begin, int64_t end) {
     const Places<int64_t> places(geometry, Direction::kForward);
     for (int64_t pixel = begin; pixel < end; ++pixel) {
       int64_t plane = pixel;
@@ -71,7 +70,7 @@ void scalar_argmax(const Problem& problem) {
   });
 }
 
-void gather(const Problem& problem, Device& /*device*/) {
+void gather(const Problem& problem, Runtime& /*runtime*/) {
   const Geometry<int64_t>& geometry = problem.geometry;
   for_signed_size(size_of(problem.dtype), [&]<class Bits>() {
     for_each_output(geometry, [&](const auto& axes, int64_t plane, const auto& place, int64_t at) {

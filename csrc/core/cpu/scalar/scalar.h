@@ -8,6 +8,6 @@ namespace fastpool::cpu {
 // For winners that a lane cannot record.
 void scalar_argmax(const Problem& problem);
 
-void gather(const Problem& problem, Device& device);
+void gather(const Problem& problem, Runtime& runtime);
 
 }  // namespace fastpool::cpu

@@ -1,8 +1,7 @@
 // The plain pass: each result is a row, folded from whole rows of the source.
 #pragma once
 
-#include <ATen/Parallel.h>
-
+#include "core/cpu/runtime/threads.h"
 #include "core/cpu/separable/stream.h"
 #include "core/cpu/separable/table.h"
 #include "core/cpu/vec/memory.h"
@@ -169,10 +168,10 @@ void fold_tree(Source source, Sink sink, Rows rows, int64_t result_at, int64_t w
       fold_tree(source, levels, branch, level_at + b * pitch, width, below);
     }
   };
-  if (at::in_parallel_region() || rows.count * width < 2 * tuning::kThreadElements) {
+  if (threads().is_in_parallel_for() || rows.count * width < 2 * tuning::kThreadElements) {
     fold_branches(0, branches, levels);
   } else {
-    at::parallel_for(0, branches, 1, [&](int64_t begin, int64_t end) {
+    parallel_for(0, branches, 1, [&](int64_t begin, int64_t end) {
       Buffer<State> own;
       fold_branches(begin, end, own.with_room(level_at));
     });

@@ -4,9 +4,8 @@
 // A job has a `source`, a `sink`, and the members of `PlainJob`.
 #pragma once
 
-#include <ATen/Parallel.h>
-
 #include "core/cpu/jobs/tensor_io.h"
+#include "core/cpu/runtime/threads.h"
 #include "core/cpu/separable/along.h"
 #include "core/cpu/separable/direct.h"
 #include "core/cpu/separable/elementwise.h"
@@ -166,7 +165,7 @@ class Pipeline {
 template <Direction kTo, class Job>
 void run_job(const Problem& problem) {
   constexpr VectorShape kVectors = kVectorShape<typename Job::State>;
-  const Plan plan = make_plan(problem, kVectors, at::get_num_threads());
+  const Plan plan = make_plan(problem, kVectors, threads().count());
   Job job(problem);
   job.source.aim_ahead(plan.tile[kInner], problem.geometry.inner);
   share_out(volume(plan.tiles), plan.tiles_per_thread, [&](Shares& shares) {

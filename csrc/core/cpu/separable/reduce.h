@@ -2,8 +2,7 @@
 // one vector; a square of those is then transposed, so that they all finish together.
 #pragma once
 
-#include <ATen/Parallel.h>
-
+#include "core/cpu/runtime/threads.h"
 #include "core/cpu/separable/table.h"
 #include "core/cpu/vec/memory.h"
 
@@ -79,7 +78,7 @@ template <class Source, class State = typename Source::State>
   if (count < 2 * tuning::kThreadElements) {
     fold_branches(0, branches);
   } else {
-    at::parallel_for(0, branches, 1, fold_branches);
+    parallel_for(0, branches, 1, fold_branches);
   }
   for (int64_t b = 1; b < branches; ++b) parts[0].take(parts[b], tap<State>(b * length));
   return parts[0];

@@ -205,7 +205,7 @@ void fill_table(Table& table, const Axis<int64_t>& axis, Direction to, const Pas
     fill_runs(table, axis, to, pass, vectors.has_code);
   }
   if (!pass.slides) return;
-  const Run& first = table.runs.front();
+  const Run& first = table.runs[0];
   table.is_long = pass.is_long;
   table.first_pivot = pass.keeps_pivots && first.taps > 0
                           ? pivot_of(axis, to, table.results.first) - table.sources.first
@@ -220,7 +220,7 @@ void fill_counts(Table& table, int a, const Problem& problem, VectorShape vector
       a == kWidth && inner < std::min<int64_t>(vectors.block_lanes(), tuning::kChannelGroup);
   const int64_t copies = table.counts_each_channel ? inner : 1;
   for_any_type(problem.dtype, [&]<class T>() {
-    table.counts.resize((windows.count * copies + vectors.lanes) * sizeof(Wide<T>));
+    table.counts.resize_for_overwrite((windows.count * copies + vectors.lanes) * sizeof(Wide<T>));
     std::byte* out = table.counts.data();
     const auto append = [&](int64_t times, int64_t value) {
       const auto count = static_cast<Wide<T>>(value);

@@ -3,10 +3,9 @@
 // inline capacities spare a small call its allocations.
 #pragma once
 
-#include <c10/util/SmallVector.h>
-
 #include <cstdint>
 
+#include "core/base/small_vector.h"
 #include "core/cpu/separable/passes.h"
 
 namespace fastpool::cpu {
@@ -54,7 +53,7 @@ struct Shifts {
   int64_t vectors = 0;
   int64_t inside_begin = 0;
   int64_t inside_end = 0;
-  c10::SmallVector<std::byte, 512> edges;
+  SmallVector<std::byte, 512> edges;
   // With codes that are indices, where the first window starts.
   bool adds_origin = false;
   int64_t origin = 0;
@@ -66,7 +65,7 @@ struct Table {
   int64_t code_step = 0;
   int64_t code_range = 1;
   int64_t most_taps = 0;
-  c10::SmallVector<Run, 4> runs;  // all of length 1 for a pass that slides
+  SmallVector<Run, 4> runs;  // all of length 1 for a pass that slides
   int64_t first_pivot = 0;
   bool is_long = false;
   bool has_short_runs = false;
@@ -74,7 +73,7 @@ struct Table {
   bool joins = false;
   Shifts shifts;
   // This axis's factor in the divisor of each of the tile's windows, in the type of a lane.
-  c10::SmallVector<std::byte, 128> counts;
+  SmallVector<std::byte, 128> counts;
   // With few channels the width repeats each count for them, so that a row is one loop.
   bool counts_each_channel = false;
 

@@ -8,7 +8,7 @@ TileCursor::TileCursor(const Problem& problem, const Plan& plan, VectorShape vec
                        Shares& shares)
     : problem_(problem), plan_(plan), vectors_(vectors), shares_(shares) {
   for (int a = 0; a < kAxes; ++a) {
-    caches_[a].resize(std::min(plan.tiles[dim_of(a)], tuning::kCachedTables));
+    caches_[a].resize_for_overwrite(std::min(plan.tiles[dim_of(a)], tuning::kCachedTables));
   }
 }
 

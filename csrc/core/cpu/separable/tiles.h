@@ -1,6 +1,7 @@
 // One thread's walk over the tiles of a plan, with the tables that they need.
 #pragma once
 
+#include "core/base/small_vector.h"
 #include "core/cpu/runtime/shares.h"
 #include "core/cpu/separable/table.h"
 
@@ -33,7 +34,7 @@ class TileCursor {
   int64_t left_in_share_ = 0;
   Extent position_{};
   Box source_, result_;
-  PerAxis<c10::SmallVector<Cached, 1>> caches_;
+  PerAxis<SmallVector<Cached, 1>> caches_;
   PerAxis<const Table*> tables_{};
 };
 

@@ -1,14 +1,13 @@
 // How strips cover one row: the same columns serve every band.
 #pragma once
 
-#include <c10/util/SmallVector.h>
-
+#include "core/base/small_vector.h"
 #include "core/cpu/strip/strips.h"
 
 namespace fastpool::cpu {
 
 struct StripRow {
-  c10::SmallVector<Columns, 3> columns;
+  SmallVector<Columns, 3> columns;
   // How many elements beyond a row its vectors may load, and store.
   int64_t overread = 0;
   int64_t overhang = 0;

@@ -1,10 +1,9 @@
 #include "core/cpu/strip/strips.h"
 
-#include <c10/util/SmallVector.h>
-
 #include <cstring>
 
 #include "core/base/element.h"
+#include "core/base/small_vector.h"
 #include "core/cpu/runtime/shares.h"
 #include "core/cpu/separable/table.h"
 #include "core/cpu/strip/row.h"
@@ -155,7 +154,7 @@ class BandRunner {
   StripKernel kernel_;
   Band band_;
   int64_t first_source_ = 0;
-  c10::SmallVector<float, 32> factors_;
+  SmallVector<float, 32> factors_;
   Padded source_, result_, offsets_;
 };
 

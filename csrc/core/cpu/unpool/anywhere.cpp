@@ -1,12 +1,11 @@
 // Unpooling. A thread owns part of one unpooled plane, so it sees every use of an index in order.
 #include "core/cpu/unpool/anywhere.h"
 
-#include <ATen/Parallel.h>
-
 #include <atomic>
 #include <vector>
 
 #include "core/base/element.h"
+#include "core/cpu/runtime/threads.h"
 #include "core/cpu/tuning.h"
 
 namespace fastpool::cpu {
@@ -89,13 +88,13 @@ const int64_t* unpool_as(const Unpooling& problem) {
   const int64_t most =
       forward ? tuning::kMostUnpoolBands : ceil_div(whole, tuning::kUnpoolChannels);
   const int64_t share =
-      ceil_div(whole, std::min(ceil_div<int64_t>(at::get_num_threads(), problem.outer), most));
+      ceil_div(whole, std::min(ceil_div<int64_t>(threads().count(), problem.outer), most));
   const int64_t parts = ceil_div(whole, share);
   const int64_t grain = ceil_div(tuning::kThreadElements * parts,
                                  (problem.pooled + problem.unpooled) * problem.inner);
 
   std::atomic<const int64_t*> refused = nullptr;
-  at::parallel_for(0, problem.outer * parts, grain, [&](int64_t begin, int64_t end) {
+  parallel_for(0, problem.outer * parts, grain, [&](int64_t begin, int64_t end) {
     // Each plane has a mark of its own, so the marks are cleared only when those run out.
     constexpr int64_t kMarks = 255;
     std::vector<uint8_t> marks;

@@ -62,13 +62,13 @@ void gather_chunk(const Unpooling& problem, const Cells& cells, Cells::Chunk chu
 
 }  // namespace
 
-bool unpool_in_cells(const Unpooling& problem, Device& device) {
+bool unpool_in_cells(const Unpooling& problem, Runtime& runtime) {
   const auto windows = Cells::windows_of(problem);
   if (!windows || L::kCount < tuning::kFewestIndexLanes) return false;
   const Cells cells(problem, L::kCount);
   const bool forward = problem.direction == Direction::kForward;
   void* const offsets =
-      forward ? device.allocate(problem.outer * problem.pooled * problem.inner) : nullptr;
+      forward ? runtime.allocate(problem.outer * problem.pooled * problem.inner) : nullptr;
 
   std::atomic<bool> strays = false;
   const int64_t grain = ceil_div(tuning::kThreadElements, cells.chunk_size());
@@ -95,7 +95,7 @@ bool unpool_in_cells(const Unpooling& problem, Device& device) {
           .result = problem.result,
           .winner_format = Winners::kOffset8,
           .winners = offsets},
-         device);
+         runtime);
   }
   return !strays;
 }

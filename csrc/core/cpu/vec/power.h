@@ -1,6 +1,7 @@
 // The lanes of Lp, which also take roots and powers.
 #pragma once
 
+#include <cmath>
 #include <numbers>
 
 #include "core/cpu/vec/lanes.h"
@@ -24,10 +25,12 @@ struct PowerLanes : VectorLanes<S> {
   }
 
  private:
+  // at::vec's is a function in torch's libraries.
   [[gnu::noinline]] static Value full_pow(Value base, Value exponent) {
-    const Value power = base.pow(exponent);
-    // Its NaN has every bit set, which `round_to_bfloat16` would make zero.
-    return L::select(L::bits(power.isnan()), L::splat(std::numeric_limits<S>::quiet_NaN()), power);
+    auto lanes = std::bit_cast<std::array<S, L::kCount>>(base);
+    const S power = std::bit_cast<std::array<S, L::kCount>>(exponent)[0];
+    for (S& lane : lanes) lane = std::pow(lane, power);
+    return std::bit_cast<Value>(lanes);
   }
 
   template <size_t kTerms>

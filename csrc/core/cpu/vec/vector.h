@@ -62,9 +62,6 @@ struct Vectorized {
   Vectorized sqrt() const {
     return generate([&](int i) { return std::sqrt(lanes[i]); });
   }
-  Vectorized pow(Vectorized b) const {
-    return generate([&](int i) { return std::pow(lanes[i], b.lanes[i]); });
-  }
 
   Vectorized operator+(Vectorized b) const { return of(lanes + b.lanes); }
   Vectorized operator-(Vectorized b) const { return of(lanes - b.lanes); }

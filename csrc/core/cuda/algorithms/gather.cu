@@ -24,10 +24,10 @@ struct Gather {
 
 }  // namespace
 
-void gather(const Problem& problem, Device& device) {
+void gather(const Problem& problem, Runtime& runtime) {
   for_signed_size(size_of(problem.dtype), [&]<class Bits>() {
     launch(Gather<Bits>{problem, Places<int64_t>(problem.geometry, Direction::kForward)},
-           problem.geometry.result_count(Direction::kForward), device);
+           problem.geometry.result_count(Direction::kForward), runtime);
   });
 }
 

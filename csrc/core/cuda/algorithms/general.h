@@ -101,7 +101,7 @@ struct General {
 };
 
 template <Direction kTo, class Index, class Source, class Sink>
-void general(Geometry<int64_t> geometry, const Source& source, const Sink& sink, Device& device) {
+void general(Geometry<int64_t> geometry, const Source& source, const Sink& sink, Runtime& runtime) {
   auto& [depth, height, width] = geometry.axes;
   const int64_t packs = geometry.inner / Sink::kChannels;
   if (depth.is_unit() && height.is_unit() && geometry.inner >= tuning::kFewestRowChannels) {
@@ -122,7 +122,7 @@ void general(Geometry<int64_t> geometry, const Source& source, const Sink& sink,
     launch(General<kTo, Index, kLong, Source, Sink>{source, sink, with_index<Index>(geometry),
                                                     Divider<Index>(static_cast<Index>(packs)),
                                                     places, static_cast<Index>(rows)},
-           threads, device);
+           threads, runtime);
   };
   if constexpr (Sink::State::kRounds) {
     if (most_taps(geometry, kTo) > tuning::kLongestRunningSum)

@@ -123,7 +123,7 @@ inline int64_t power_of_two_within(int64_t limit) {
 // Launches a reduction if one thread for each window would be too few, or read too far apart.
 template <class Index, bool kHasDeepBatches, class Source, class Sink>
 bool try_reduce(const Geometry<int64_t>& geometry, const Source& source, const Sink& sink,
-                Device& device) {
+                Runtime& runtime) {
   using State = typename Sink::State;
   constexpr Direction kTo = Direction::kForward;
   if (geometry.any_axis([](const auto& axis) { return axis.dilation > 1; })) return false;
@@ -167,10 +167,10 @@ bool try_reduce(const Geometry<int64_t>& geometry, const Source& source, const S
     const auto run = [&](int64_t groups) {
       launch_groups(kernel, groups,
                     Grouping(static_cast<int>(side_by_side), static_cast<int>(kernel.workers)),
-                    device);
+                    runtime);
     };
     if (parts > 1) {
-      kernel.part_states = static_cast<State*>(device.allocate(windows * parts * sizeof(State)));
+      kernel.part_states = static_cast<State*>(runtime.allocate(windows * parts * sizeof(State)));
       run(windows * parts);
       kernel.parts = Divider<Index>(1);
       kernel.parts_to_merge = index(parts);

@@ -95,7 +95,7 @@ struct Stencil {
 // Launches a stencil if the taps are few, and there are planes to share their list among.
 template <Direction kTo, class Source, class Sink>
 bool try_stencil(const Geometry<int64_t>& geometry, const Source& source, const Sink& sink,
-                 Device& device) {
+                 Runtime& runtime) {
   const int64_t packs = geometry.inner / Sink::kChannels;
   const int64_t plane_threads = geometry.result_plane(kTo) * packs;
   const int64_t planes = std::min({geometry.outer, tuning::kMostStencilPlanes,
@@ -109,7 +109,7 @@ bool try_stencil(const Geometry<int64_t>& geometry, const Source& source, const 
       Stencil<kTo, Source, Sink>{source, sink, with_index<int32_t>(geometry),
                                  Divider(static_cast<int32_t>(packs)),
                                  Places<int32_t>(geometry, kTo), static_cast<int32_t>(plane_step)},
-      std::min(plane_step, geometry.outer) * plane_threads, device);
+      std::min(plane_step, geometry.outer) * plane_threads, runtime);
   return true;
 }
 

@@ -207,7 +207,7 @@ struct StripBackward : Strip<kDeep, Source, Sink> {
 // Launches a strip if there is one for these windows.
 template <Direction kTo, int kStride, class Source, class Sink>
 bool try_strip(const Geometry<int64_t>& geometry, const Source& source, const Sink& sink,
-               Device& device) {
+               Runtime& runtime) {
   const Axis<int64_t>& depth = geometry.axes[kDepth];
   const Axis<int64_t>& height = geometry.axes[kHeight];
   const Axis<int64_t>& width = geometry.axes[kWidth];
@@ -228,7 +228,7 @@ bool try_strip(const Geometry<int64_t>& geometry, const Source& source, const Si
     const PerAxis<int64_t> grid = Kernel::grid(geometry.axes);
     launch(Kernel{{source, sink, with_index<int32_t>(geometry),
                    Divider<int32_t>(static_cast<int32_t>(packs)), Places<int32_t>(grid)}},
-           geometry.outer * grid[kDepth] * grid[kHeight] * grid[kWidth] * packs, device);
+           geometry.outer * grid[kDepth] * grid[kHeight] * grid[kWidth] * packs, runtime);
     return true;
   };
   if constexpr (kStride == 1) {

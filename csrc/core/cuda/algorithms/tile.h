@@ -206,13 +206,14 @@ class Tile {
 
 // Launches tiles if one fits in shared memory.
 template <Direction kTo, class Source, class Sink>
-bool try_tiles(Geometry<int64_t> geometry, const Source& source, const Sink& sink, Device& device) {
+bool try_tiles(Geometry<int64_t> geometry, const Source& source, const Sink& sink,
+               Runtime& runtime) {
   geometry = with_lines_as_rows(geometry);
   const auto shape = find_tile_shape(geometry, kTo, sizeof(typename Sink::State));
   if (!shape) return false;
   const auto run = [&]<bool kFractional, bool kLong = false>() {
     const Tile<kTo, kFractional, kLong, Source, Sink> tile(geometry, *shape, source, sink);
-    launch_phases(tile, tile.blocks(), shape->states(), device);
+    launch_phases(tile, tile.blocks(), shape->states(), runtime);
     return true;
   };
   if constexpr (Sink::State::kRoutes) {

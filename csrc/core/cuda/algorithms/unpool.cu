@@ -112,7 +112,8 @@ struct MoveByOwners : Tensors<Index, Bits> {
 };
 
 template <class Index, class Bits>
-void move_in_cells(const Unpooling& problem, const Tensors<Index, Bits>& tensors, Device& device) {
+void move_in_cells(const Unpooling& problem, const Tensors<Index, Bits>& tensors,
+                   Runtime& runtime) {
   MoveInCells<Index, Bits> kernel{tensors, Places<Index>(problem.pooled_sizes)};
   int64_t largest_cell = 1;
   for (int a = 0; a < kAxes; ++a) {
@@ -122,22 +123,22 @@ void move_in_cells(const Unpooling& problem, const Tensors<Index, Bits>& tensors
     largest_cell *= kernel.cell[a] + kernel.unpooled[a] % kernel.pooled[a];
   }
   const bool has_cells = largest_cell <= tuning::kMostCellElements;
-  launch(SetStrays<Index, Bits>{tensors, !has_cells}, 1, device);
-  if (has_cells) launch(kernel, problem.outer * problem.pooled * problem.inner, device);
+  launch(SetStrays<Index, Bits>{tensors, !has_cells}, 1, runtime);
+  if (has_cells) launch(kernel, problem.outer * problem.pooled * problem.inner, runtime);
 }
 
 template <class Index, class Bits>
-const int64_t* unpool_with(const Unpooling& problem, Device& device) {
+const int64_t* unpool_with(const Unpooling& problem, Runtime& runtime) {
   const int64_t pooled = problem.outer * problem.pooled * problem.inner;
   const int64_t unpooled = problem.outer * problem.unpooled * problem.inner;
-  auto* const owners = static_cast<Index*>(device.allocate((unpooled + 1) * sizeof(Index)));
+  auto* const owners = static_cast<Index*>(runtime.allocate((unpooled + 1) * sizeof(Index)));
   const Tensors<Index, Bits> tensors{static_cast<const Bits*>(problem.source),
                                      static_cast<Bits*>(problem.result),
                                      problem.indices,
                                      problem.direction == Direction::kForward,
                                      Divider(static_cast<Index>(problem.inner)),
                                      reinterpret_cast<bool*>(owners + unpooled)};
-  move_in_cells(problem, tensors, device);
+  move_in_cells(problem, tensors, runtime);
 
   const int64_t* refused = nullptr;
   MoveByOwners<Index, Bits> kernel{tensors, owners, Divider(static_cast<Index>(problem.pooled)),
@@ -148,19 +149,19 @@ const int64_t* unpool_with(const Unpooling& problem, Device& device) {
     kernel.pass = pass;
     kernel.count = static_cast<Index>(count);
     kernel.threads = static_cast<Index>(std::min(count, tuning::kResidentThreads));
-    launch(kernel, kernel.threads, device);
+    launch(kernel, kernel.threads, runtime);
   }
   return refused;
 }
 
 }  // namespace
 
-const int64_t* unpool_within(const Unpooling& problem, Device& device, int64_t narrow_limit) {
+const int64_t* unpool_within(const Unpooling& problem, Runtime& runtime, int64_t narrow_limit) {
   const int64_t most = problem.outer * std::max(problem.pooled, problem.unpooled) * problem.inner;
   const int64_t* refused = nullptr;
   for_signed_size(size_of(problem.dtype), [&]<class Bits>() {
-    refused = most <= narrow_limit ? unpool_with<int32_t, Bits>(problem, device)
-                                   : unpool_with<int64_t, Bits>(problem, device);
+    refused = most <= narrow_limit ? unpool_with<int32_t, Bits>(problem, runtime)
+                                   : unpool_with<int64_t, Bits>(problem, runtime);
   });
   return refused;
 }

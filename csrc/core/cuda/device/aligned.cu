@@ -6,12 +6,12 @@
 
 namespace fastpool::cuda {
 
-Problem with_aligned_tensors(Problem problem, Device& device) {
+Problem with_aligned_tensors(Problem problem, Runtime& runtime) {
   const Geometry<int64_t>& geometry = problem.geometry;
   const auto align = [&]<class Void>(Void*& elements, int64_t count, size_t element_bytes) {
     if (reinterpret_cast<uintptr_t>(elements) % tuning::kPackBytes == 0) return;
-    void* const copy = device.allocate(count * element_bytes);
-    copy_bytes(copy, elements, count * element_bytes, device);
+    void* const copy = runtime.allocate(count * element_bytes);
+    copy_bytes(copy, elements, count * element_bytes, runtime);
     elements = copy;
   };
   const size_t bytes = size_of(problem.dtype);

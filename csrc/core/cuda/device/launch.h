@@ -129,10 +129,10 @@ __global__ void __launch_bounds__(tuning::kTileThreads, tuning::kResidentTiles)
 #endif
 
 template <class Kernel>
-void launch(const Kernel& kernel, int64_t threads, [[maybe_unused]] const Device& device) {
+void launch(const Kernel& kernel, int64_t threads, [[maybe_unused]] const Runtime& runtime) {
 #ifdef __CUDACC__
   const auto blocks = static_cast<unsigned>(ceil_div<int64_t>(threads, tuning::kBlockThreads));
-  run_threads<<<blocks, tuning::kBlockThreads, 0, static_cast<cudaStream_t>(device.stream)>>>(
+  run_threads<<<blocks, tuning::kBlockThreads, 0, static_cast<cudaStream_t>(runtime.stream)>>>(
       kernel, threads);
 #else
   // Backwards, so that nothing comes to depend on the order.
@@ -142,7 +142,7 @@ void launch(const Kernel& kernel, int64_t threads, [[maybe_unused]] const Device
 
 template <class Kernel>
 void launch_groups(const Kernel& kernel, int64_t groups, Grouping grouping,
-                   [[maybe_unused]] const Device& device) {
+                   [[maybe_unused]] const Runtime& runtime) {
   using State = typename Kernel::State;
   const GroupSteps<Kernel> steps{kernel, grouping, groups};
   const auto blocks = ceil_div<int64_t>(groups, grouping.groups_per_block());
@@ -150,7 +150,7 @@ void launch_groups(const Kernel& kernel, int64_t groups, Grouping grouping,
   const bool fits_warp = grouping.side_by_side * grouping.workers <= kWarp;
   run_groups<<<static_cast<unsigned>(blocks), grouping.threads,
                fits_warp ? 0 : grouping.threads * sizeof(State),
-               static_cast<cudaStream_t>(device.stream)>>>(steps);
+               static_cast<cudaStream_t>(runtime.stream)>>>(steps);
 #else
   std::vector<State> states(grouping.threads);
   for (int64_t block = 0; block < blocks; ++block) {
@@ -173,11 +173,11 @@ void launch_groups(const Kernel& kernel, int64_t groups, Grouping grouping,
 // them.
 template <class Kernel>
 void launch_phases(const Kernel& kernel, int64_t blocks, int64_t states,
-                   [[maybe_unused]] const Device& device) {
+                   [[maybe_unused]] const Runtime& runtime) {
   using State = typename Kernel::State;
 #ifdef __CUDACC__
   run_phases<<<static_cast<unsigned>(blocks), tuning::kTileThreads, states * sizeof(State),
-               static_cast<cudaStream_t>(device.stream)>>>(kernel);
+               static_cast<cudaStream_t>(runtime.stream)>>>(kernel);
 #else
   std::vector<State> shared(states);
   while (blocks-- > 0) {
@@ -190,10 +190,10 @@ void launch_phases(const Kernel& kernel, int64_t blocks, int64_t states,
 }
 
 inline void copy_bytes(void* to, const void* from, size_t bytes,
-                       [[maybe_unused]] const Device& device) {
+                       [[maybe_unused]] const Runtime& runtime) {
 #ifdef __CUDACC__
   cudaMemcpyAsync(to, from, bytes, cudaMemcpyDeviceToDevice,
-                  static_cast<cudaStream_t>(device.stream));
+                  static_cast<cudaStream_t>(runtime.stream));
 #else
   std::memcpy(to, from, bytes);
 #endif

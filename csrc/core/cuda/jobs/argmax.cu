@@ -12,16 +12,16 @@ struct ArgMaxJob : ExtremeJob<ArgMax, T, /*kPairsHalves=*/false> {
 
 }  // namespace
 
-void argmax_forward(const Problem& problem, IndexWidth width, Device& device) {
+void argmax_forward(const Problem& problem, IndexWidth width, Runtime& runtime) {
   for_any_type(problem.dtype, [&]<class T>() {
     if constexpr (kIsHalf<T>) {
       // A pair's codes have 16 bits, which only the offsets of a strip are sure to fit.
       if (width == IndexWidth::kNarrow && problem.winner_format == Winners::kOffset8 &&
-          try_strips<ExtremeJob<ArgMax, T, /*kPairsHalves=*/true>>(problem, device)) {
+          try_strips<ExtremeJob<ArgMax, T, /*kPairsHalves=*/true>>(problem, runtime)) {
         return;
       }
     }
-    run_job<ArgMaxJob<T>>(problem, width, device);
+    run_job<ArgMaxJob<T>>(problem, width, runtime);
   });
 }
 

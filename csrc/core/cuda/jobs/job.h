@@ -41,10 +41,10 @@ struct Operands {
 };
 
 template <class Job, int kStride>
-bool try_strips_at(const Problem& problem, Device& device) {
+bool try_strips_at(const Problem& problem, Runtime& runtime) {
   const auto run = [&]<class Access>() {
     const Operands<Job, Access> on(problem);
-    return try_strip<Job::kTo, kStride>(on.geometry, on.source, on.sink, device);
+    return try_strip<Job::kTo, kStride>(on.geometry, on.source, on.sink, runtime);
   };
   if (has_channel_packs(problem, Job::kPack)) {
     return run.template operator()<Adjacent<Job::kPack>>();
@@ -53,28 +53,28 @@ bool try_strips_at(const Problem& problem, Device& device) {
 }
 
 template <class Job>
-bool try_strips(const Problem& problem, Device& device) {
+bool try_strips(const Problem& problem, Runtime& runtime) {
   const int64_t stride = problem.geometry.axes[kWidth].stride;
-  return (stride == 1 && try_strips_at<Job, 1>(problem, device)) ||
-         (stride == 2 && try_strips_at<Job, 2>(problem, device));
+  return (stride == 1 && try_strips_at<Job, 1>(problem, runtime)) ||
+         (stride == 2 && try_strips_at<Job, 2>(problem, runtime));
 }
 
 template <class Job, class Index, class Source, class Sink>
 void run_on_any_windows(const Geometry<int64_t>& geometry, const Source& source, const Sink& sink,
-                        Device& device) {
+                        Runtime& runtime) {
   constexpr Direction kTo = Job::kTo;
   if constexpr (Job::kUnrollsLoads && Source::State::kElements > 1) {
-    if (try_stencil<kTo>(geometry, source, sink, device)) return;
+    if (try_stencil<kTo>(geometry, source, sink, runtime)) return;
   }
   if constexpr (kTo == Direction::kForward) {
-    if (try_reduce<Index, Job::kUnrollsLoads>(geometry, source, sink, device)) return;
+    if (try_reduce<Index, Job::kUnrollsLoads>(geometry, source, sink, runtime)) return;
   }
-  general<kTo, Index>(geometry, source, sink, device);
+  general<kTo, Index>(geometry, source, sink, runtime);
 }
 
 // Packs for channels-first, where they lie along the width.
 template <class Job>
-bool try_row_packs(const Problem& problem, Device& device) {
+bool try_row_packs(const Problem& problem, Runtime& runtime) {
   using Row = Adjacent<Job::kPack>;
   const Operands<Job, Single> on(problem);
   if constexpr (Job::kTo == Direction::kForward) {
@@ -82,49 +82,49 @@ bool try_row_packs(const Problem& problem, Device& device) {
     if (!packed || !problem.divisor.is_constant) return false;
     using RowPacks = typename Job::template RowSource<Row>;
     const FoldedSource<RowPacks, typename decltype(on.sink)::State> folded{
-        RowPacks(with_aligned_tensors(problem, device))};
-    run_on_any_windows<Job, int32_t>(*packed, folded, on.sink, device);
+        RowPacks(with_aligned_tensors(problem, runtime))};
+    run_on_any_windows<Job, int32_t>(*packed, folded, on.sink, runtime);
     return true;
   } else {
     if (!can_spread(problem, Job::kPack)) return false;
-    const Operands<Job, Row> packs(with_aligned_tensors(problem, device));
-    spread(on.geometry, on.source, packs.sink, device);
+    const Operands<Job, Row> packs(with_aligned_tensors(problem, runtime));
+    spread(on.geometry, on.source, packs.sink, runtime);
     return true;
   }
 }
 
 template <class Job, class Access, class Index = int32_t>
-void run_with(const Problem& problem, Device& device) {
+void run_with(const Problem& problem, Runtime& runtime) {
   const Operands<Job, Access, Index> on(problem);
-  run_on_any_windows<Job, Index>(on.geometry, on.source, on.sink, device);
+  run_on_any_windows<Job, Index>(on.geometry, on.source, on.sink, runtime);
 }
 
 template <class Job>
-void run_job(const Problem& problem, IndexWidth width, Device& device) {
-  if (width == IndexWidth::kWide) return run_with<Job, Single, int64_t>(problem, device);
+void run_job(const Problem& problem, IndexWidth width, Runtime& runtime) {
+  if (width == IndexWidth::kWide) return run_with<Job, Single, int64_t>(problem, runtime);
   using Planes = Apart<std::max(Job::kPack, tuning::kFewestPackPlanes)>;
   const Geometry<int64_t>& geometry = problem.geometry;
   Packs packs = Packs::kNone;
   if (geometry.samples == nullptr && 2 * geometry.outer > Planes::kElements) packs = Packs::kPlanes;
   if (has_channel_packs(problem, Job::kPack)) packs = Packs::kChannels;
   if constexpr (Job::kHasStrips) {
-    if (try_strips<Job>(problem, device)) return;
+    if (try_strips<Job>(problem, runtime)) return;
   }
   if constexpr (Job::kUnrollsLoads) {
     const Operands<Job, Single> on(problem);
     // Tiles add in an order of their own, so sums choose as if the planes were many.
     const bool as_planes = packs == Packs::kNone && problem.adds();
     if (gains_from_tiles(problem, as_planes ? Packs::kPlanes : packs) &&
-        try_tiles<Job::kTo>(on.geometry, on.source, on.sink, device)) {
+        try_tiles<Job::kTo>(on.geometry, on.source, on.sink, runtime)) {
       return;
     }
   }
   if constexpr (Job::kPack > 1) {
-    if (packs == Packs::kChannels) return run_with<Job, Adjacent<Job::kPack>>(problem, device);
-    if (try_row_packs<Job>(problem, device)) return;
+    if (packs == Packs::kChannels) return run_with<Job, Adjacent<Job::kPack>>(problem, runtime);
+    if (try_row_packs<Job>(problem, runtime)) return;
   }
-  if (packs == Packs::kPlanes) return run_with<Job, Planes>(problem, device);
-  run_with<Job, Single>(problem, device);
+  if (packs == Packs::kPlanes) return run_with<Job, Planes>(problem, runtime);
+  run_with<Job, Single>(problem, runtime);
 }
 
 }  // namespace fastpool::cuda

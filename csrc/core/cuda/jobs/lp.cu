@@ -85,12 +85,12 @@ struct LpJob : JobDefaults<T, kTo> {
 
 }  // namespace
 
-void lp(const Problem& problem, IndexWidth width, Device& device) {
+void lp(const Problem& problem, IndexWidth width, Runtime& runtime) {
   for_floating_type(problem.dtype, [&]<class T>() {
     if (problem.direction == Direction::kForward) {
-      run_job<LpJob<T, Direction::kForward>>(problem, width, device);
+      run_job<LpJob<T, Direction::kForward>>(problem, width, runtime);
     } else {
-      run_job<LpJob<T, Direction::kBackward>>(problem, width, device);
+      run_job<LpJob<T, Direction::kBackward>>(problem, width, runtime);
     }
   });
 }

@@ -12,8 +12,8 @@ struct MaxJob : ExtremeJob<Max, T, /*kPairsHalves=*/true> {
 
 }  // namespace
 
-void max_forward(const Problem& problem, IndexWidth width, Device& device) {
-  for_any_type(problem.dtype, [&]<class T>() { run_job<MaxJob<T>>(problem, width, device); });
+void max_forward(const Problem& problem, IndexWidth width, Runtime& runtime) {
+  for_any_type(problem.dtype, [&]<class T>() { run_job<MaxJob<T>>(problem, width, runtime); });
 }
 
 }  // namespace fastpool::cuda

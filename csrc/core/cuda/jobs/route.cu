@@ -21,10 +21,10 @@ struct RouteJob : JobDefaults<T, Direction::kBackward> {
 
 }  // namespace
 
-void route(const Problem& problem, IndexWidth width, Device& device) {
+void route(const Problem& problem, IndexWidth width, Runtime& runtime) {
   for_floating_type(problem.dtype, [&]<class T>() {
     for_winner_type(problem.winner_format,
-                    [&]<class Winner>() { run_job<RouteJob<T, Winner>>(problem, width, device); });
+                    [&]<class Winner>() { run_job<RouteJob<T, Winner>>(problem, width, runtime); });
   });
 }
 

@@ -31,10 +31,10 @@ using ForwardJob = SumJob<T, Direction::kForward, PlainCodec, QuotientCodec<T>>;
 
 }  // namespace
 
-void sum_forward(const Problem& problem, IndexWidth width, Device& device) {
-  if (problem.dtype == Dtype::kInt64) return run_job<ForwardJob<int64_t>>(problem, width, device);
+void sum_forward(const Problem& problem, IndexWidth width, Runtime& runtime) {
+  if (problem.dtype == Dtype::kInt64) return run_job<ForwardJob<int64_t>>(problem, width, runtime);
   for_floating_type(problem.dtype,
-                    [&]<class T>() { run_job<ForwardJob<T>>(problem, width, device); });
+                    [&]<class T>() { run_job<ForwardJob<T>>(problem, width, runtime); });
 }
 
 }  // namespace fastpool::cuda

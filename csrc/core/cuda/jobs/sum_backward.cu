@@ -40,12 +40,12 @@ struct ShareCodec : CountingCodec<Scalar> {
 
 }  // namespace
 
-void sum_backward(const Problem& problem, IndexWidth width, Device& device) {
+void sum_backward(const Problem& problem, IndexWidth width, Runtime& runtime) {
   for_floating_type(problem.dtype, [&]<class T>() {
     constexpr Direction kTo = Direction::kBackward;
     (problem.divisor.is_constant
          ? run_job<SumJob<T, kTo, PlainCodec, ScaleCodec<Wide<T>>>>
-         : run_job<SumJob<T, kTo, ShareCodec<Wide<T>>, PlainCodec>>)(problem, width, device);
+         : run_job<SumJob<T, kTo, ShareCodec<Wide<T>>, PlainCodec>>)(problem, width, runtime);
   });
 }
 
