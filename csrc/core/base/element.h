@@ -10,6 +10,7 @@
 #include <type_traits>
 
 #include "core/api.h"
+#include "core/base/unsupported.h"
 
 namespace fastpool {
 
@@ -80,21 +81,35 @@ struct Mirror {
 // These call `function.template operator()<T>()` with the element type.
 template <class Function>
 void for_floating_type(Dtype dtype, Function function) {
-  if (dtype == Dtype::kFloat32) function.template operator()<float>();
-  if (dtype == Dtype::kFloat64) function.template operator()<double>();
-  if (dtype == Dtype::kFloat16) function.template operator()<c10::Half>();
-  if (dtype == Dtype::kBFloat16) function.template operator()<c10::BFloat16>();
+  if (dtype == Dtype::kFloat32) return function.template operator()<float>();
+  if (dtype == Dtype::kFloat64) return function.template operator()<double>();
+  if (dtype == Dtype::kFloat16) return function.template operator()<c10::Half>();
+  if (dtype == Dtype::kBFloat16) return function.template operator()<c10::BFloat16>();
+  throw_unsupported("this dtype");
+}
+
+template <class Function>
+void for_integer_type(Dtype dtype, Function function) {
+  if (dtype == Dtype::kBool || dtype == Dtype::kUInt8 || dtype == Dtype::kInt8) {
+    return function.template operator()<int8_t>();
+  }
+  if (dtype == Dtype::kInt16) return function.template operator()<int16_t>();
+  if (dtype == Dtype::kInt32) return function.template operator()<int32_t>();
+  if (dtype == Dtype::kInt64) return function.template operator()<int64_t>();
+  throw_unsupported("this dtype");
+}
+
+inline bool is_half(Dtype dtype) {
+  return dtype == Dtype::kFloat16 || dtype == Dtype::kBFloat16;
+}
+
+inline bool is_floating(Dtype dtype) {
+  return dtype == Dtype::kFloat32 || dtype == Dtype::kFloat64 || is_half(dtype);
 }
 
 template <class Function>
 void for_any_type(Dtype dtype, Function function) {
-  for_floating_type(dtype, function);
-  if (dtype == Dtype::kBool || dtype == Dtype::kUInt8 || dtype == Dtype::kInt8) {
-    function.template operator()<int8_t>();
-  }
-  if (dtype == Dtype::kInt16) function.template operator()<int16_t>();
-  if (dtype == Dtype::kInt32) function.template operator()<int32_t>();
-  if (dtype == Dtype::kInt64) function.template operator()<int64_t>();
+  is_floating(dtype) ? for_floating_type(dtype, function) : for_integer_type(dtype, function);
 }
 
 inline size_t size_of(Dtype dtype) {
@@ -112,10 +127,11 @@ inline size_t wide_size_of(Dtype dtype) {
 // For code that only moves elements.
 template <class Function>
 void for_signed_size(size_t bytes, Function function) {
-  if (bytes == 1) function.template operator()<int8_t>();
-  if (bytes == 2) function.template operator()<int16_t>();
-  if (bytes == 4) function.template operator()<int32_t>();
-  if (bytes == 8) function.template operator()<int64_t>();
+  if (bytes == 1) return function.template operator()<int8_t>();
+  if (bytes == 2) return function.template operator()<int16_t>();
+  if (bytes == 4) return function.template operator()<int32_t>();
+  if (bytes == 8) return function.template operator()<int64_t>();
+  throw_unsupported("elements of this size");
 }
 
 }  // namespace fastpool

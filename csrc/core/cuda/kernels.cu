@@ -4,6 +4,7 @@
 #include "core/cuda/device/access.h"
 #include "core/cuda/device/narrow.h"
 #include "core/cuda/tuning.h"
+#include "core/operands.h"
 #include "core/window/winners.h"
 
 namespace fastpool::cuda {
@@ -22,23 +23,6 @@ void run(const Problem& problem, IndexWidth width, Runtime& runtime) {
 bool is_narrow(const AxisShape<int64_t>& axis, int64_t limit) {
   if (axis.kind == AxisKind::kAdaptive && axis.input + 1 > limit / (axis.output + 1)) return false;
   return std::max({axis.extent(), axis.stride, axis.dilation}) <= limit / 4;
-}
-
-// The problem for `count` outer indices from `first` on.
-Problem slice(Problem problem, int64_t first, int64_t count) {
-  Geometry<int64_t>& geometry = problem.geometry;
-  const auto advance = [&]<class Void>(Void*& pointer, int64_t plane, size_t bytes) {
-    if (pointer != nullptr) pointer = advanced(pointer, first * plane * geometry.inner, bytes);
-  };
-  const size_t bytes = size_of(problem.dtype);
-  advance(problem.source, geometry.source_plane(problem.direction), bytes);
-  advance(problem.result, geometry.result_plane(problem.direction), bytes);
-  advance(problem.input, geometry.input_plane(), bytes);
-  advance(problem.norms, geometry.output_plane(), wide_size_of(problem.dtype));
-  advance(problem.winners, geometry.output_plane(), size_of(problem.winner_format));
-  if (geometry.samples != nullptr) geometry.samples += first * geometry.samples_per_plane;
-  geometry.outer = count;
-  return problem;
 }
 
 }  // namespace
@@ -63,7 +47,7 @@ void pool_within(const Problem& problem, Runtime& runtime, int64_t narrow_limit)
                [&]<class T>() { has_packs = has_channel_packs(problem, kPackElements<T>); });
   const Problem aligned = has_packs ? with_aligned_tensors(problem, runtime) : problem;
   for (int64_t first = 0; first < geometry.outer; first += fitting) {
-    run(slice(aligned, first, std::min(fitting, geometry.outer - first)), IndexWidth::kNarrow,
+    run(planes_of(aligned, {first, std::min(fitting, geometry.outer - first)}), IndexWidth::kNarrow,
         runtime);
   }
 }

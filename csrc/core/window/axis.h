@@ -12,7 +12,7 @@ namespace fastpool {
 // Forward walks from an output to its window; backward, from an input to its readers.
 enum class Direction : uint8_t { kForward, kBackward };
 
-enum class AxisKind : uint8_t { kRegular, kAdaptive, kFractional };
+enum class AxisKind : uint8_t { kRegular, kAdaptive, kFractional, kCount };
 
 // `count` positions from `first` on, `Axis::step` apart.
 template <class Index>
@@ -113,7 +113,9 @@ class Axis : public AxisShape<Index> {
   // Copies for callers that have ruled some axes out, from which a compiler can drop their code.
   FASTPOOL_INLINE Axis known_unsampled() const {
     Axis axis = *this;
-    axis.kind = AxisKind::kRegular;  // which computes just as an adaptive axis does
+    // Regular and adaptive axes share their formulas. A new kind must not be taken for one of them.
+    static_assert(static_cast<int>(AxisKind::kCount) == 3);
+    axis.kind = AxisKind::kRegular;
     return axis;
   }
   FASTPOOL_INLINE Axis known_undilated() const {
@@ -153,6 +155,13 @@ class Axis : public AxisShape<Index> {
     const Index past = (x + before + 1) * by_scale_.divisor();
     return between(std::min(by_step_.ceil(std::max<Index>(past - length_, 0)), output),
                    std::min(by_step_.ceil(past), output));
+  }
+
+  // The same for several neighbouring results.
+  FASTPOOL_INLINE Span<Index> reach(Direction to, Span<Index> results) const {
+    const Index first = reach(to, results.first).first;
+    const Span<Index> last = reach(to, results.first + results.count - 1);
+    return {first, last.first + last.count - first};
   }
 
   FASTPOOL_INLINE Span<Index> window(Index o) const {
@@ -217,8 +226,8 @@ class Axis : public AxisShape<Index> {
     return o;
   }
 
-  // Regular and adaptive windows are `length_` long and a step apart, where an input is a scale
-  // long.
+  // Regular and adaptive axes share one formula: window `o` covers [o * step, o * step + length_) /
+  // scale. A regular axis has step = stride and scale = 1; an adaptive one, input and output.
   Divider<Index> by_step_, by_scale_;
   Index length_ = 1;
   Divider<Index> by_dilation_;

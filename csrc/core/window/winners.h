@@ -4,6 +4,7 @@
 #include <cstdint>
 
 #include "core/api.h"
+#include "core/base/unsupported.h"
 
 namespace fastpool {
 
@@ -12,13 +13,15 @@ constexpr int kNoWinner = -1;
 // Calls `function.template operator()<Winner>()` with the type of a recorded winner.
 template <class Function>
 void for_winner_type(Winners format, Function function) {
-  if (format == Winners::kOffset8) function.template operator()<uint8_t>();
-  if (format == Winners::kIndex32) function.template operator()<int32_t>();
-  if (format == Winners::kIndex64) function.template operator()<int64_t>();
+  if (format == Winners::kOffset8) return function.template operator()<uint8_t>();
+  if (format == Winners::kIndex32) return function.template operator()<int32_t>();
+  if (format == Winners::kIndex64) return function.template operator()<int64_t>();
+  throw_unsupported("winners that were not recorded");
 }
 
 inline size_t size_of(Winners format) {
   size_t bytes = 0;
+  if (format == Winners::kNone) return bytes;
   for_winner_type(format, [&]<class Winner>() { bytes = sizeof(Winner); });
   return bytes;
 }

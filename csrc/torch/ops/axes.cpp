@@ -56,9 +56,9 @@ Axes::Axes(const char* op, c10::SymIntArrayRef encoded) {
   for (size_t at = 0; at < encoded.size(); at += kAxisFields) {
     const c10::SymIntArrayRef field = encoded.slice(at, kAxisFields);
     const int64_t kind = value_of(field[0]);
-    TORCH_CHECK(kind >= 0 && kind <= static_cast<int64_t>(AxisKind::kFractional) &&
-                    kind == value_of(encoded[0]),
-                op, "(): axes must all be of one kind from 0 to 2, but got ", encoded);
+    TORCH_CHECK(
+        kind >= 0 && kind < static_cast<int64_t>(AxisKind::kCount) && kind == value_of(encoded[0]),
+        op, "(): axes must all be of one kind from 0 to 2, but got ", encoded);
     axes_.push_back({static_cast<AxisKind>(kind), field[1], field[2], value_of(field[3]),
                      value_of(field[4]), value_of(field[5]), field[6], field[7]});
     TORCH_CHECK(is_valid(axes_.back()), op, "(): axes describe no pooling: ", field);

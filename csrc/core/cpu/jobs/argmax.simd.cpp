@@ -1,4 +1,5 @@
 // Max and min with their winners.
+#include "core/reducers/argmax.h"
 #include "core/cpu/entry_points.h"
 #include "core/cpu/jobs/mirror_codec.h"
 #include "core/cpu/jobs/ordered_halves.h"

@@ -1,4 +1,5 @@
 // Max and min without winners.
+#include "core/reducers/max.h"
 #include "core/cpu/entry_points.h"
 #include "core/cpu/jobs/mirror_codec.h"
 #include "core/cpu/jobs/ordered_halves.h"

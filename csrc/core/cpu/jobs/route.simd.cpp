@@ -1,4 +1,5 @@
 // The backward of max and min for small regular windows.
+#include "core/reducers/route.h"
 #include "core/cpu/entry_points.h"
 #include "core/cpu/separable/pipeline.h"
 

@@ -4,6 +4,7 @@
 #include "core/cpu/entry_points.h"
 #include "core/cpu/separable/pipeline.h"
 #include "core/cpu/vec/power.h"
+#include "core/reducers/sum.h"
 #include "core/window/lp.h"
 
 namespace fastpool::cpu::CPU_CAPABILITY {

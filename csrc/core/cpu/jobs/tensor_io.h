@@ -54,7 +54,7 @@ class TensorSource {
     state.value = codec_.decode(load.template operator()<typename L::Scalar>(elements_));
     if constexpr (kRoutes<State>) {
       state.code = load.template operator()<typename L::Bits>(offsets_);
-    } else if constexpr (State::kHasCode) {
+    } else if constexpr (State::kIs.coded) {
       state.code = L::code(0);
     }
     return state;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "core/cpu/vec/memory.h"
+#include "core/reducers/sum.h"
 
 namespace fastpool::cpu::CPU_CAPABILITY {
 

@@ -6,6 +6,7 @@
 #include "core/cpu/separable/passes.h"
 #include "core/cpu/separable/table.h"
 #include "core/cpu/tuning.h"
+#include "core/operands.h"
 
 namespace fastpool::cpu {
 namespace {
@@ -42,7 +43,7 @@ struct Segments {
 Problem piece_of(const Problem& problem, int64_t line, Span<int64_t> results) {
   const Direction to = problem.direction;
   const Axis<int64_t>& axis = problem.geometry.axes[kWidth];
-  const Span<int64_t> sources = sources_of(axis, to, results);
+  const Span<int64_t> sources = axis.reach(to, results);
   const auto [inputs, outputs] =
       to == Direction::kForward ? std::pair(sources, results) : std::pair(results, sources);
   AxisShape<int64_t> shape = axis;
@@ -52,18 +53,13 @@ Problem piece_of(const Problem& problem, int64_t line, Span<int64_t> results) {
   shape.after += axis.input - inputs.first - inputs.count;
 
   const int64_t inner = problem.geometry.inner;
-  const auto bytes = static_cast<int64_t>(size_of(problem.dtype));
   const int64_t source_at = (line * axis.sources(to) + sources.first) * inner;
   const int64_t result_at = (line * axis.results(to) + results.first) * inner;
   Problem piece = problem;
   piece.geometry.outer = 1;
   piece.geometry.axes[kWidth] = Axis<int64_t>(shape);
-  piece.source = static_cast<const uint8_t*>(problem.source) + source_at * bytes;
-  piece.result = static_cast<uint8_t*>(problem.result) + result_at * bytes;
-  if (problem.winners != nullptr)
-    piece.winners = static_cast<uint8_t*>(problem.winners) + result_at;
-  if (problem.norms != nullptr) {
-    piece.norms = static_cast<uint8_t*>(problem.norms) + result_at * wide_size_of(problem.dtype);
+  for (const Operand& operand : operands_of(piece)) {
+    *operand.address = operand.at(operand.has_source_shape ? source_at : result_at);
   }
   return piece;
 }

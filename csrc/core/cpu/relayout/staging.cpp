@@ -9,48 +9,11 @@
 #include "core/cpu/separable/passes.h"
 #include "core/cpu/strip/strips.h"
 #include "core/cpu/tuning.h"
+#include "core/operands.h"
 #include "core/window/winners.h"
 
 namespace fastpool::cpu {
 namespace {
-
-// One of the tensors of a problem.
-struct Operand {
-  const void** address;
-  int64_t element_bytes;
-  int64_t plane;  // its elements for each outer index
-  bool is_written;
-
-  int64_t plane_bytes() const { return plane * element_bytes; }
-  uint8_t* at_plane(int64_t index) const {
-    return static_cast<uint8_t*>(const_cast<void*>(*address)) + index * plane_bytes();
-  }
-};
-
-constexpr size_t kMostOperands = 4;
-using Operands = SmallVector<Operand, kMostOperands>;
-
-// The source comes first.
-Operands operands_of(Problem& problem) {
-  const auto bytes = static_cast<int64_t>(size_of(problem.dtype));
-  const Geometry<int64_t>& geometry = problem.geometry;
-  const int64_t inputs = geometry.input_plane() * geometry.inner;
-  const int64_t outputs = geometry.output_plane() * geometry.inner;
-  const bool forward = problem.direction == Direction::kForward;
-  Operands operands{
-      {&problem.source, bytes, forward ? inputs : outputs, false},
-      {const_cast<const void**>(&problem.result), bytes, forward ? outputs : inputs, true}};
-  if (problem.winners != nullptr) {
-    operands.push_back({const_cast<const void**>(&problem.winners),
-                        static_cast<int64_t>(size_of(problem.winner_format)), outputs, forward});
-  }
-  if (problem.input != nullptr) operands.push_back({&problem.input, bytes, inputs, false});
-  if (problem.norms != nullptr) {
-    operands.push_back({const_cast<const void**>(&problem.norms),
-                        static_cast<int64_t>(wide_size_of(problem.dtype)), outputs, forward});
-  }
-  return operands;
-}
 
 int64_t plane_bytes_of(const Problem& problem) {
   const Geometry<int64_t>& geometry = problem.geometry;

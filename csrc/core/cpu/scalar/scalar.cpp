@@ -3,6 +3,7 @@
 #include "core/base/element.h"
 #include "core/cpu/runtime/threads.h"
 #include "core/cpu/tuning.h"
+#include "core/reducers/argmax.h"
 #include "core/reducers/reducer.h"
 #include "core/reducers/scalar_lanes.h"
 #include "core/window/taps.h"

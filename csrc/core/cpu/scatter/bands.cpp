@@ -41,7 +41,7 @@ void BandWindows::find(const Geometry<int64_t>& geometry, const ScatterBands& ba
   for (int a = kWidth; a >= kDepth; pitch *= geometry.axes[a--].input) {
     const Axis<int64_t> axis = geometry.axis(a, plane);
     const Span<int64_t> windows = a == bands.axis && bands.per_plane > 1
-                                      ? sources_of(axis, Direction::kBackward, {first_row, rows})
+                                      ? axis.reach(Direction::kBackward, {first_row, rows})
                                       : Span<int64_t>{0, axis.output};
     first += windows.first * std::ssize(row_starts) * std::ssize(column_starts);
     const bool joins = row_starts.size() == 1 && column_starts.size() < tuning::kShortRun;

@@ -239,7 +239,7 @@ void fold_run(const Source& source, const Sink& sink, const Rows& rows, const Re
               bool fans, Buffer<typename Sink::State>& buffer) {
   using State = typename Sink::State;
   // Fans are for backward passes, which find no extremes.
-  if constexpr (kAdds<State>) {
+  if constexpr (State::kIs.additive) {
     if (fans && rows.count == 1) return fold_rows<1, true>(source, sink, rows, results);
     if (fans) return fold_rows<2, true>(source, sink, rows, results);
   }
@@ -314,7 +314,7 @@ template <class Source, class Sink>
           .joins = table.joins};
       // At stride 1, the rows of a whole run are one long row.
       const bool is_one_row = rows_touch && run.advance == 1 && run.code_advance == 0 && !run.fans;
-      const bool repeats = !State::kHasCode && run.advance == 0 && !run.fans &&
+      const bool repeats = !State::kIs.coded && run.advance == 0 && !run.fans &&
                            run.length >= tuning::kFewestRepeats &&
                            run.length * lines.width >= tuning::kFewestRepeated;
       const Results results{.at = result_at,

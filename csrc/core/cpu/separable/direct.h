@@ -57,7 +57,7 @@ template <class Source, class Sink>
         }
         each([&](int v) FASTPOOL_INLINE_LAMBDA { sink.store(to + v * kCount, states[v], kCount); });
       });
-      for (int64_t t = 0; State::kHasCode && run.code_advance != 0 && t < taps; ++t) {
+      for (int64_t t = 0; State::kIs.coded && run.code_advance != 0 && t < taps; ++t) {
         codes[t] = static_cast<Bits>(codes[t] + run.code_advance);
       }
     }

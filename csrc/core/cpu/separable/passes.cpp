@@ -99,7 +99,7 @@ class Planner {
     Extent size = plan_.source.size;
     for (int a = 0; a < kAxes && geometry_.samples == nullptr; ++a) {
       const Axis<int64_t>& axis = geometry_.axes[a];
-      size[dim_of(a)] = sources_of(axis, to_, {0, axis.results(to_)}).count;
+      size[dim_of(a)] = axis.reach(to_, {0, axis.results(to_)}).count;
     }
     for (int i = 0; i < plan_.pass_count; ++i) {
       Pass& pass = plan_.passes[i];

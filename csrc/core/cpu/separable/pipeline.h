@@ -98,7 +98,8 @@ class Pipeline {
 
  private:
   // A plain max and a routed gradient end with the width, and have nothing to do after it.
-  static constexpr bool kEndsWithWidth = kRoutes<State> || (!kAdds<State> && !State::kHasCode);
+  static constexpr bool kEndsWithWidth =
+      kRoutes<State> || (!State::kIs.additive && !State::kIs.coded);
   template <class Sink>
   static constexpr bool kMayBeWidth = !(Sink::kIsScratch && Job::kWritesTensor && kEndsWithWidth);
 

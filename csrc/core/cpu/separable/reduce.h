@@ -28,7 +28,7 @@ FASTPOOL_INLINE State fold_stretch(const Source& source, int64_t at, int64_t cou
   int64_t done = kCount;
   // Four vectors meet each other first, which keeps the chain through `state` short. A short sum
   // keeps the order of `reduce_squares`, so that its bits do not depend on its place in the batch.
-  const bool in_fours = State::kHasCode || count > tuning::kBranches * kCount;
+  const bool in_fours = State::kIs.coded || count > tuning::kBranches * kCount;
   for (; in_fours && done + 4 * kCount <= count; done += 4 * kCount) {
     source.template fetch_ahead<4>(at + done);
     State four = pair(done);
@@ -171,7 +171,7 @@ void reduce(const Source& source, const Sink& sink, const Table& table, Lines li
   }
   // Codes or narrow lanes make a square too large for the registers.
   using State = typename Sink::State;
-  if constexpr (!State::kHasCode && sizeof(typename State::Lanes::Scalar) >= sizeof(float)) {
+  if constexpr (!State::kIs.coded && sizeof(typename State::Lanes::Scalar) >= sizeof(float)) {
     if (table.runs.size() == 1 && run.length >= kCount && run.taps <= tuning::kBranches * kCount) {
       for (int64_t line = 0; line < (lines.result.pitch == 1 ? 1 : lines.count); ++line) {
         reduce_squares(source, sink, run, lines.source.at + line * lines.source.pitch + run.first,

@@ -8,7 +8,7 @@
 namespace fastpool::cpu::CPU_CAPABILITY {
 
 template <class Source, class Sink>
-constexpr bool kMayStream = !Source::kIsScratch && Sink::kIsScratch && !Sink::State::kHasCode;
+constexpr bool kMayStream = !Source::kIsScratch && Sink::kIsScratch && !Sink::State::kIs.coded;
 
 // Takes whole blocks of vectors, and returns how many columns those are.
 template <class Source, class State = typename Source::State>

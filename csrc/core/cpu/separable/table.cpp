@@ -177,12 +177,6 @@ void fill_shifts(Table& table, const Axis<int64_t>& axis, Direction to, VectorSh
 
 }  // namespace
 
-Span<int64_t> sources_of(const Axis<int64_t>& axis, Direction to, Span<int64_t> results) {
-  const Span<int64_t> first = axis.reach(to, results.first);
-  const Span<int64_t> last = axis.reach(to, results.first + results.count - 1);
-  return {first.first, last.first + last.count - first.first};
-}
-
 int64_t windows_per_pivot(const AxisShape<int64_t>& axis, Direction to) {
   return to == Direction::kForward ? ceil_div(axis.kernel, axis.stride) : axis.kernel / axis.stride;
 }

@@ -83,9 +83,6 @@ struct Table {
   }
 };
 
-// The sources that these results read.
-Span<int64_t> sources_of(const Axis<int64_t>& axis, Direction to, Span<int64_t> results);
-
 // How many windows lie between the pivots of a pass that slides along a whole axis.
 int64_t windows_per_pivot(const AxisShape<int64_t>& axis, Direction to);
 

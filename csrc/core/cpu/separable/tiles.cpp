@@ -39,7 +39,7 @@ const Table& TileCursor::table_for(int a) {
   const Axis<int64_t> axis = problem_.geometry.axis(a, position_[kOuter]);
   table.results.first = position_[d] * plan_.tile[d];
   table.results.count = std::min(plan_.tile[d], plan_.result.size[d] - table.results.first);
-  table.sources = sources_of(axis, problem_.direction, table.results);
+  table.sources = axis.reach(problem_.direction, table.results);
   for (int i = 0; i < plan_.pass_count; ++i) {
     const Pass& pass = plan_.passes[i];
     if (pass.axis == a) fill_table(table, axis, problem_.direction, pass, vectors_);

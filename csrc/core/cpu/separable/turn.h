@@ -14,7 +14,7 @@ void across_or_slide(bool slides, const Source& source, const Sink& sink, const 
   if constexpr (kIsFloatSum<typename Sink::State>) {
     if (table.is_long) return slide_long(source, sink, table, lines, buffer);
   }
-  if constexpr (Sink::State::kMerges) {
+  if constexpr (Sink::State::kIs.merging) {
     if (slides) return slide(source, sink, table, lines, buffer);
   }
   across(source, sink, table, lines, buffer);
@@ -25,7 +25,7 @@ template <class Source, class State = typename Source::State>
                                int64_t rows, int64_t length) {
   constexpr int64_t kCount = kLanes<State>;
   // The elements of a tensor all have the code zero.
-  constexpr bool kWithCodes = State::kHasCode && Source::kIsScratch;
+  constexpr bool kWithCodes = State::kIs.coded && Source::kIsScratch;
   int64_t starts[kCount];
   for (int64_t row = 0; row < kCount; ++row)
     starts[row] = from.at + std::min(row, rows - 1) * from.pitch;

@@ -75,7 +75,8 @@ void forward_strip(const Problem& problem, Band& band, const Columns& columns) {
       packed = Packed::loadu(middle + distances[tap]);
     }
     if (tap != middle_tap(kKernel)) {
-      packed = kAdds<State> ? P::keep(masks[tap], packed) : P::select(masks[tap], packed, padding);
+      packed = State::kIs.additive ? P::keep(masks[tap], packed)
+                                   : P::select(masks[tap], packed, padding);
     }
     return State{codec.decode(packed)};
   };
@@ -89,13 +90,13 @@ void forward_strip(const Problem& problem, Band& band, const Columns& columns) {
     const auto next_row = [&]() FASTPOOL_INLINE_LAMBDA {
       State state = State::none();
       // Only a row above the first can give its code to a window.
-      if constexpr (State::kHasCode) state.code = P::add_codes(first_code, P::code(kKernel));
+      if constexpr (State::kIs.coded) state.code = P::add_codes(first_code, P::code(kKernel));
       if (is_real(row, source_extent)) [[likely]] {
         state = element(source + row, 0);
-        if constexpr (State::kHasCode) state.code = first_code;
+        if constexpr (State::kIs.coded) state.code = first_code;
         unrolled<kKernel - 1>([&](int i) FASTPOOL_INLINE_LAMBDA {
           State next = element(source + row, i + 1);
-          if constexpr (State::kHasCode) next.code = P::code(0);
+          if constexpr (State::kIs.coded) next.code = P::code(0);
           state.take(next, Tap<typename P::Code>{P::code(i + 1)});
         });
       }
@@ -118,7 +119,7 @@ void forward_strip(const Problem& problem, Band& band, const Columns& columns) {
       unrolled<kKernel - 1>([&](int i) FASTPOOL_INLINE_LAMBDA {
         state.take(rows[i + 1], Tap<typename P::Code>{P::code((i + 1) * kKernel)});
       });
-      if constexpr (kAdds<State>) {
+      if constexpr (State::kIs.additive) {
         using Value = decltype(state.value);
         state.value = state.value / (Value::loadu(columns.factors[0].data()) * Value(*factor++));
       }
@@ -127,7 +128,7 @@ void forward_strip(const Problem& problem, Band& band, const Columns& columns) {
         return lanes;
       };
       sorted(codec.encode(state.value)).store(result + result_at);
-      if constexpr (State::kHasCode) store_as(offsets + result_at, sorted(state.code), true, 0);
+      if constexpr (State::kIs.coded) store_as(offsets + result_at, sorted(state.code), true, 0);
     }
   };
   for_each_column<kWindow, P::kCount>(band, columns, walk);

@@ -8,6 +8,9 @@
 #include "core/cpu/jobs/tensor_io.h"
 #include "core/cpu/jobs/widened_halves.h"
 #include "core/cpu/strip/kernels.h"
+#include "core/reducers/argmax.h"
+#include "core/reducers/max.h"
+#include "core/reducers/sum.h"
 
 namespace fastpool::cpu::CPU_CAPABILITY {
 namespace {

@@ -93,7 +93,7 @@ class BandRunner {
  private:
   void place_rows(int64_t first) {
     const int64_t count = std::min(bands_.rows, height_.results(problem_.direction) - first);
-    const Span<int64_t> sources = sources_of(height_, problem_.direction, {first, count});
+    const Span<int64_t> sources = height_.reach(problem_.direction, {first, count});
     const int64_t window = forward_ ? first : sources.first;
     first_source_ = sources.first;
     band_.windows = forward_ ? count : sources.count;

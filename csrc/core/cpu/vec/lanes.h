@@ -114,16 +114,7 @@ constexpr int kLanes = State::Lanes::kCount;
 
 template <class State>
 constexpr VectorShape kVectorShape{kLanes<State>, sizeof(typename State::Lanes::Scalar),
-                                   State::kHasCode};
-
-template <class State>
-constexpr bool kRoutes = State::kHasCode && !State::kMerges;
-
-template <class State>
-constexpr bool kAdds = kRoutes<State> || std::is_same_v<State, Sum<typename State::Lanes>>;
-
-template <class State>
-constexpr bool kFindsWinners = State::kHasCode && State::kMerges;
+                                   State::kIs.coded};
 
 // Jobs that networks seldom run get fewer loops of their own, which cost build time: those with
 // 64-bit lanes, the winners of integers, and all on a processor with no SIMD that at::vec knows.
@@ -134,7 +125,7 @@ constexpr bool kIsRareJob =
 // Applies one move between lanes to the values of some states, and to their codes.
 template <class Move, class State, class... Others>
 FASTPOOL_INLINE State move_lanes(Move move, const State& state, const Others&... others) {
-  if constexpr (State::kHasCode) {
+  if constexpr (State::kIs.coded) {
     return {move(state.value, others.value...), move(state.code, others.code...)};
   } else {
     return {move(state.value, others.value...)};
@@ -145,9 +136,10 @@ FASTPOOL_INLINE State move_lanes(Move move, const State& state, const Others&...
 template <class State>
 FASTPOOL_INLINE State only(typename State::Lanes::Code mask, State state) {
   using L = typename State::Lanes;
-  if constexpr (kAdds<State>) {
+  if constexpr (State::kIs.additive) {
     state.value = L::keep(mask, state.value);
   } else {
+    static_assert(State::kIs.idempotent, "no value of this reducer is known to change nothing");
     state.value = L::select(mask, state.value, L::lowest());
   }
   return state;
@@ -165,7 +157,7 @@ using StateSquare = Several<State, kLanes<State>>;
 template <class State>
 constexpr int kBlockVectors = kVectorShape<State>.block_lanes() / kLanes<State>;
 
-template <class State, bool kWithCodes = State::kHasCode>
+template <class State, bool kWithCodes = State::kIs.coded>
 FASTPOOL_INLINE void transpose_states(StateSquare<State>& states) {
   using L = typename State::Lanes;
   transpose<typename L::Scalar>([&](int row)

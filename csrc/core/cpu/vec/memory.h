@@ -214,7 +214,7 @@ struct Scratch : Spill<kLanes<S>> {
   FASTPOOL_INLINE State load(int64_t at) const {
     State state;
     state.value = L::Value::loadu(values + at);
-    if constexpr (State::kHasCode) state.code = L::Code::loadu(codes + at);
+    if constexpr (State::kIs.coded) state.code = L::Code::loadu(codes + at);
     return state;
   }
 
@@ -225,7 +225,7 @@ struct Scratch : Spill<kLanes<S>> {
   FASTPOOL_INLINE void store(int64_t at, const State& state, int64_t count) const {
     const bool all = this->stores_all(at, count);
     store_as(values + at, state.value, all, count);
-    if constexpr (State::kHasCode) store_as(codes + at, state.code, all, count);
+    if constexpr (State::kIs.coded) store_as(codes + at, state.code, all, count);
   }
 
   FASTPOOL_INLINE void fill(int64_t at, const State& state, int64_t count) const {
@@ -246,10 +246,10 @@ class Buffer {
   Scratch<State> with_room(int64_t count) {
     const int64_t bytes =
         ceil_div<int64_t>(count + 2 * kMargin<State>, kLanes<State>) * kVectorBytes;
-    uint8_t* const start = bytes_.with_room(bytes * (State::kHasCode ? 2 : 1));
+    uint8_t* const start = bytes_.with_room(bytes * (State::kIs.coded ? 2 : 1));
     Scratch<State> scratch;
     scratch.values = reinterpret_cast<typename L::Scalar*>(start) + kMargin<State>;
-    if constexpr (State::kHasCode) {
+    if constexpr (State::kIs.coded) {
       scratch.codes = reinterpret_cast<typename L::Bits*>(start + bytes) + kMargin<State>;
     }
     return scratch;

@@ -19,7 +19,7 @@ struct Tapped {
 // Past an end of `bounds`, an extreme takes the end's element again, which is in the same windows.
 template <class State>
 FASTPOOL_INLINE Tapped tapped(int32_t place, Span<int32_t> bounds) {
-  if constexpr (State::kIsExtreme) {
+  if constexpr (State::kIsIdempotent) {
     return {std::max(std::min(place, bounds.first + bounds.count - 1), bounds.first), true};
   } else {
     return {place, is_inside(place - bounds.first, bounds.count)};

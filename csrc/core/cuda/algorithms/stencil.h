@@ -67,9 +67,9 @@ struct Stencil {
       const Index source_at = plane * geometry.source_plane(kTo) * geometry.inner + channel;
       Running<State> state;
       for_each_tap(taps, [&](int t) {
-        const bool real = State::kIsExtreme || t % kBatch == 0 || t < taps;
+        const bool real = State::kIsIdempotent || t % kBatch == 0 || t < taps;
         const State next = source.load(source_at + offsets[t], real, counts[t]);
-        if (State::kIsExtreme && t == 0) {
+        if (State::kIsIdempotent && t == 0) {
           state = Running<State>(State::from(next, codes[t]));
         } else {
           state.take(next, codes[t]);

@@ -26,7 +26,7 @@ struct Strip {
   FASTPOOL_INLINE Index inner() const { return kPacked ? geometry.inner : 1; }
   // In 64 bits, a constant number of columns becomes part of the instruction.
   FASTPOOL_INLINE auto beside(Index at, Index columns) const {
-    if constexpr (kPacked || State::kIsExtreme) {
+    if constexpr (kPacked || State::kIsIdempotent) {
       return at + columns * inner();
     } else {
       return int64_t{at} + columns;

@@ -60,7 +60,7 @@ class Tile {
     const Index column = column_parts_.peel(block) * columns_.divisor();
     const Span<Index> results{column, std::min(columns_.divisor(), width.results(kTo) - column)};
     Span<Index> sources{0, width.sources(kTo)};
-    if (column_parts_.divisor() > 1) sources = reach_of(width.known_unsampled(), kTo, results);
+    if (column_parts_.divisor() > 1) sources = width.known_unsampled().reach(kTo, results);
     return {channel, block * bands_, results, sources};
   }
 

@@ -106,21 +106,13 @@ FASTPOOL_INLINE void fold_run(const Axis<int32_t>& axis, int sliding, Span<int32
       sliding);
 }
 
-// The consecutive sources that some results need.
-FASTPOOL_INLINE Span<int32_t> reach_of(const Axis<int32_t>& axis, Direction to,
-                                       Span<int32_t> results) {
-  const int32_t first = axis.reach(to, results.first).first;
-  const Span<int32_t> last = axis.reach(to, results.first + results.count - 1);
-  return {first, last.first + last.count - first};
-}
-
 // Adds each gradient to the result that its code names, `slot(result)`, if that is in the run. So a
 // window costs one step, and not one for each tap. Only `codes` are for this slice.
 template <class Load, class Slot>
 FASTPOOL_INLINE void route_run(const Axis<int32_t>& axis, const Divider<int32_t>& by_weight,
                                Span<int32_t> results, Span<int32_t> codes, Load load, Slot slot) {
   constexpr int kBatch = tuning::kRoutedBatch;
-  const Span<int32_t> windows = reach_of(axis, Direction::kBackward, results);
+  const Span<int32_t> windows = axis.reach(Direction::kBackward, results);
   const int32_t end = windows.first + windows.count;
   FASTPOOL_KEEP_LOOP
   for (int32_t first = windows.first; first < end; first += kBatch) {

@@ -54,12 +54,12 @@ struct alignas(kAccessBytes<sizeof(Reducer) * kElementCount / Reducer::Lanes::kC
   using Lanes = typename Reducer::Lanes;
   static constexpr int kElements = kElementCount;
   static constexpr int kCount = kElements / Lanes::kCount;
-  static constexpr bool kMerges = Reducer::kMerges;
-  static constexpr bool kFindsWinners = Reducer::kHasCode && kMerges;
-  static constexpr bool kRoutes = !kMerges;
+  static constexpr bool kFindsWinners = fastpool::kFindsWinners<Reducer>;
+  static constexpr bool kRoutes = fastpool::kRoutes<Reducer>;
   static constexpr bool kRounds = kIsFloatSum<Reducer>;
-  // A tap may be taken twice.
-  static constexpr bool kIsExtreme = kMerges && !std::is_same_v<Reducer, Sum<Lanes>>;
+  static constexpr bool kIsIdempotent = Reducer::kIs.idempotent;
+  static_assert(kIsIdempotent || Reducer::kIs.additive,
+                "a tap in the padding is taken as a repeat of a real one, or else as zero");
 
   Reducer parts[kCount];
 

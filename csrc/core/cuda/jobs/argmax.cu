@@ -1,5 +1,6 @@
 // Max and min with their winners.
 #include "core/cuda/jobs/extreme_job.h"
+#include "core/reducers/argmax.h"
 
 namespace fastpool::cuda {
 namespace {

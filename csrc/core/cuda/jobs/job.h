@@ -27,10 +27,10 @@ struct JobDefaults {
   static constexpr bool kUnrollsLoads = true;
 };
 
-// What a kernel works on.
+// What a kernel reads from and writes to.
 template <class Job, class Access, class Index = int32_t>
-struct Operands {
-  explicit Operands(const Problem& problem)
+struct Ends {
+  explicit Ends(const Problem& problem)
       : geometry(problem.geometry), source(problem), sink(problem) {
     geometry.outer = Access::outer_left(geometry.outer);
   }
@@ -43,7 +43,7 @@ struct Operands {
 template <class Job, int kStride>
 bool try_strips_at(const Problem& problem, Runtime& runtime) {
   const auto run = [&]<class Access>() {
-    const Operands<Job, Access> on(problem);
+    const Ends<Job, Access> on(problem);
     return try_strip<Job::kTo, kStride>(on.geometry, on.source, on.sink, runtime);
   };
   if (has_channel_packs(problem, Job::kPack)) {
@@ -76,7 +76,7 @@ void run_on_any_windows(const Geometry<int64_t>& geometry, const Source& source,
 template <class Job>
 bool try_row_packs(const Problem& problem, Runtime& runtime) {
   using Row = Adjacent<Job::kPack>;
-  const Operands<Job, Single> on(problem);
+  const Ends<Job, Single> on(problem);
   if constexpr (Job::kTo == Direction::kForward) {
     const auto packed = in_packs(on.geometry, Job::kPack);
     if (!packed || !problem.divisor.is_constant) return false;
@@ -87,7 +87,7 @@ bool try_row_packs(const Problem& problem, Runtime& runtime) {
     return true;
   } else {
     if (!can_spread(problem, Job::kPack)) return false;
-    const Operands<Job, Row> packs(with_aligned_tensors(problem, runtime));
+    const Ends<Job, Row> packs(with_aligned_tensors(problem, runtime));
     spread(on.geometry, on.source, packs.sink, runtime);
     return true;
   }
@@ -95,7 +95,7 @@ bool try_row_packs(const Problem& problem, Runtime& runtime) {
 
 template <class Job, class Access, class Index = int32_t>
 void run_with(const Problem& problem, Runtime& runtime) {
-  const Operands<Job, Access, Index> on(problem);
+  const Ends<Job, Access, Index> on(problem);
   run_on_any_windows<Job, Index>(on.geometry, on.source, on.sink, runtime);
 }
 
@@ -111,7 +111,7 @@ void run_job(const Problem& problem, IndexWidth width, Runtime& runtime) {
     if (try_strips<Job>(problem, runtime)) return;
   }
   if constexpr (Job::kUnrollsLoads) {
-    const Operands<Job, Single> on(problem);
+    const Ends<Job, Single> on(problem);
     // Tiles add in an order of their own, so sums choose as if the planes were many.
     const bool as_planes = packs == Packs::kNone && problem.adds();
     if (gains_from_tiles(problem, as_planes ? Packs::kPlanes : packs) &&

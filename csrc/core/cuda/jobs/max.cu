@@ -1,5 +1,6 @@
 // Max and min without winners.
 #include "core/cuda/jobs/extreme_job.h"
+#include "core/reducers/max.h"
 
 namespace fastpool::cuda {
 namespace {

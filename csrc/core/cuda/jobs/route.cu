@@ -1,6 +1,7 @@
 // The backward of max and min.
 #include "core/cuda/jobs/job.h"
 #include "core/cuda/jobs/tensor_io.h"
+#include "core/reducers/route.h"
 
 namespace fastpool::cuda {
 namespace {

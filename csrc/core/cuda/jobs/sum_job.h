@@ -3,6 +3,7 @@
 
 #include "core/cuda/jobs/counts.h"
 #include "core/cuda/jobs/job.h"
+#include "core/reducers/sum.h"
 
 namespace fastpool::cuda {
 

@@ -57,7 +57,7 @@ class TensorSource {
   static constexpr bool kHasIndices = sizeof(Winner) > 1;
   // Fractional windows differ in each plane.
   static constexpr bool kMayBeFractional =
-      Access::kElements == 1 && !std::is_integral_v<T> && (State::kIsExtreme || State::kRoutes);
+      Access::kElements == 1 && !std::is_integral_v<T> && (State::kIsIdempotent || State::kRoutes);
 
   explicit TensorSource(const Problem& problem)
       : codec(problem),
