@@ -10,6 +10,7 @@ from torch import Tensor
 import contenders
 from contenders import Inputs, Step, values_of
 from cudnn import cudnn
+from fastpool._plans import recorded_plans
 from rows import Row, make_inputs
 from timing import cpu_microseconds, cuda_microseconds
 
@@ -90,7 +91,8 @@ def measure(row: Row, peers: list[str], device: str, budget: float) -> dict[str,
 
     expected = _expected(row, inputs)
     rounding = torch.finfo(inputs.x.dtype).eps if "float" in row.dtype else 0
-    error = _error(contenders.ours(row, inputs), expected)
+    with recorded_plans() as plans:
+        error = _error(contenders.ours(row, inputs), expected)
     if not error <= 2 * rounding + 1e-4:
         raise AssertionError(f"fastpool differs from torch by {error:.1e} on {row}")
 
@@ -99,6 +101,7 @@ def measure(row: Row, peers: list[str], device: str, budget: float) -> dict[str,
         "layout": row.layout,
         "dtype": row.dtype,
         "mode": row.mode,
+        "plan": plans,
     }
     result["copy"] = microseconds(lambda _: _copy(moved, row, device))
     result["fastpool"] = microseconds(functools.partial(contenders.ours, row))

@@ -15,6 +15,7 @@ import re
 import torch
 from tqdm import tqdm
 
+from fastpool._plans import steered
 from measure import ALL_PEERS, PEERS, measure
 from report import summary
 from rows import Row, read_workloads
@@ -37,6 +38,8 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--device", choices=ALL_PEERS, default=default_device())
     parser.add_argument("--peers", nargs="+", choices=[*PEERS, "all"], default=["aten"])
     parser.add_argument("--only", default="", help="a pattern for 'name layout dtype mode'")
+    parser.add_argument("--force", nargs="+", default=[], help="the planner's choices to take")
+    parser.add_argument("--avoid", nargs="+", default=[], help="and those to do without")
     parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="for `untuned`")
     parser.add_argument("--count", type=int, default=200, help="rows, for `untuned`")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
@@ -80,7 +83,7 @@ def main() -> None:
 
     print(machine, flush=True)
     results = []
-    with open(options.output, "w") as output:
+    with open(options.output, "w") as output, steered(options.force, options.avoid):
         print(json.dumps(machine), file=output)
         for row in tqdm(rows, unit="row"):
             results.append(measure(row, peers, device, options.seconds))

@@ -76,4 +76,6 @@ def test_untuned_rows_follow_their_seed():
 
 def test_a_benchmark_row_is_checked_and_timed():
     row = Row("tiny", "max_pool2d", (1, 4, 8, 8), {"kernel_size": 2})
-    assert {"copy", "fastpool", "aten", "ort"} <= set(measure(row, ["aten", "ort"], "cpu", 0.001))
+    result = measure(row, ["aten", "ort"], "cpu", 0.001)
+    assert {"copy", "fastpool", "aten", "ort"} <= set(result)
+    assert result["plan"]

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/cpu/relayout/copy.h"
+#include "core/cpu/separable/passes.h"
 
 namespace fastpool::cpu::CPU_CAPABILITY {
 
@@ -9,16 +10,17 @@ extern const Kernels kKernels;
 
 void pool(const Problem& problem, Runtime& runtime);
 
-// These return whether they could run it.
-bool pool_in_strips(const Problem& problem);
-bool unpool_in_cells(const Unpooling& problem, Runtime& runtime);
+// The jobs: each runs the passes of a plan with one reducer.
+void max_forward(const Problem& problem, const PassPlan& plan);
+void argmax_forward(const Problem& problem, const PassPlan& plan);
+void route(const Problem& problem, const PassPlan& plan);
+void sum(const Problem& problem, const PassPlan& plan);
+void lp(const Problem& problem, const PassPlan& plan);
 
-void max_forward(const Problem& problem);
-void argmax_forward(const Problem& problem);
-void route(const Problem& problem);
+void pool_in_strips(const Problem& problem, size_t window);
 void scatter(const Problem& problem);
-void sum(const Problem& problem);
-void lp(const Problem& problem);
+// Returns false, and leaves the result unfinished, if an index is not in its own cell.
+bool unpool_in_cells(const Unpooling& problem, Runtime& runtime);
 void transpose_matrix(const Transposition& matrix);
 
 }  // namespace fastpool::cpu::CPU_CAPABILITY

@@ -1,73 +1,96 @@
-// One instruction set's kernels.
+// One instruction set's kernels: gets a plan for a problem, and runs it.
 #include "core/base/element.h"
 #include "core/cpu/entry_points.h"
+#include "core/cpu/plan.h"
 #include "core/cpu/relayout/staging.h"
 #include "core/cpu/scalar/scalar.h"
-#include "core/cpu/separable/passes.h"
 #include "core/cpu/unpool/anywhere.h"
 #include "core/cpu/vec/vector.h"
 
 namespace fastpool::cpu::CPU_CAPABILITY {
 namespace {
 
-// Such as an adaptive pool to the size that its input has.
-bool is_copy(const Problem& problem) {
-  const Divisor& divisor = problem.divisor;
-  return problem.reduction != Reduction::kLp && problem.winner_format == Winners::kNone &&
-         divisor.is_constant && divisor.constant == 1 &&
-         !problem.geometry.any_axis([](const auto& axis) { return !axis.is_identity(); });
+constexpr Processor kProcessor{sizeof(Vectorized<float>), FASTPOOL_HAS_SIMD != 0};
+
+void copy(const View& view, void* to) {
+  copy_all(view, to, transpose_matrix);
 }
 
-void copy(const Problem& problem) {
-  View source(problem.source, static_cast<int64_t>(size_of(problem.dtype)));
-  source.add({problem.geometry.source_count(problem.direction), 1});
-  copy_all(source, problem.result, transpose_matrix);
-}
-
-void pool_as_it_lies(const Problem& problem) {
-  if (pool_in_strips(problem)) return;
-  if (problem.reduction == Reduction::kSum) return sum(problem);
-  if (problem.reduction == Reduction::kLp) return lp(problem);
-  if (problem.direction == Direction::kBackward) {
-    return routes_in_passes(problem, sizeof(Vectorized<float>)) ? route(problem) : scatter(problem);
+void run_passes(const Problem& problem, const PassPlan& plan) {
+  switch (problem.reduction) {
+    case Reduction::kSum:
+      return sum(problem, plan);
+    case Reduction::kLp:
+      return lp(problem, plan);
+    case Reduction::kExtreme:
+      if (problem.direction == Direction::kBackward) return route(problem, plan);
+      return (problem.winner_format == Winners::kNone ? max_forward : argmax_forward)(problem,
+                                                                                      plan);
   }
-  if (problem.winner_format == Winners::kNone) return max_forward(problem);
-  finds_winners_in_passes(problem) ? argmax_forward(problem) : scalar_argmax(problem);
+  throw_unsupported("this reduction");
 }
 
+void run_on_view(Problem problem, const Plan& plan, Runtime& runtime) {
+  const View& view = *std::exchange(problem.source_view, nullptr);
+  const auto run_part = [&](const Problem& part) { pool(part, runtime); };
+  if (plan.algorithm == Choice::kDenseRuns) {
+    return pool_dense_runs(problem, view, plan.planes, run_part);
+  }
+  if (plan.algorithm == Choice::kPartialCopies) {
+    return pool_partial_copies(problem, view, plan.planes, transpose_matrix, run_part);
+  }
+  void* const dense = runtime.allocate(view.size() * view.element_bytes());
+  copy(view, dense);
+  problem.source = dense;
+  pool(problem, runtime);
+}
+
+void run(const Problem& problem, Stage stage, Runtime& runtime) {
+  const Plan plan = make_plan(problem, kProcessor, stage);
+  record_plan([&] { return describe(plan); });
+  const auto run_part = [&](const Problem& part) { run(part, Stage::kRearranged, runtime); };
+  switch (plan.algorithm) {
+    case Choice::kDenseRuns:
+    case Choice::kPartialCopies:
+    case Choice::kWholeCopy:
+      return run_on_view(problem, plan, runtime);
+    case Choice::kCopy: {
+      View source(problem.source, static_cast<int64_t>(size_of(problem.dtype)));
+      source.add({problem.geometry.source_count(problem.direction), 1});
+      return copy(source, problem.result);
+    }
+    case Choice::kGatheredTaps:
+      return pool_gathered_taps(problem, run_part);
+    case Choice::kPlanesAsChannels:
+      return pool_planes_as_channels(problem, transpose_matrix, run_part);
+    case Choice::kSegments:
+      return pool_segments(problem, plan.line_pass, transpose_matrix, run_part);
+    case Choice::kStrips:
+      return pool_in_strips(problem, plan.strip_window);
+    case Choice::kPasses:
+      return run_passes(problem, plan.passes);
+    case Choice::kScatter:
+      return scatter(problem);
+    case Choice::kScalar:
+      return scalar_argmax(problem);
+    default:
+      throw_unsupported("this plan");
+  }
+}
+
+// Only the indices can tell whether they lie in cells, so that is tried first.
 const int64_t* unpool(const Unpooling& problem, Runtime& runtime) {
-  return unpool_in_cells(problem, runtime) ? nullptr : unpool_anywhere(problem);
+  const bool in_cells = !is_forced(Choice::kAnywhere) && unpool_in_cells(problem, runtime);
+  record_plan([&] { return std::string(name_of(in_cells ? Choice::kCells : Choice::kAnywhere)); });
+  return in_cells ? nullptr : unpool_anywhere(problem);
 }
 
 }  // namespace
 
 void pool(const Problem& problem, Runtime& runtime) {
-  if (const View* const view = problem.source_view) {
-    Problem dense = problem;
-    dense.source_view = nullptr;
-    if (gains_from_partial_copies(dense, *view)) {
-      return pool_partial_copies(dense, *view, transpose_matrix,
-                                 [&](const Problem& part) { pool(part, runtime); });
-    }
-    void* const copy = runtime.allocate(view->size() * view->element_bytes());
-    copy_all(*view, copy, transpose_matrix);
-    dense.source = copy;
-    return pool(dense, runtime);
-  }
-  if (is_copy(problem)) return copy(problem);
-  if (gains_from_gathered_taps(problem)) return pool_gathered_taps(problem, pool_as_it_lies);
-  if (gains_from_planes_as_channels(problem, sizeof(Vectorized<float>))) {
-    return pool_planes_as_channels(problem, transpose_matrix, pool_as_it_lies);
-  }
-  if (gains_from_segments(problem, sizeof(Vectorized<float>))) {
-    return pool_segments(problem, sizeof(Vectorized<float>), transpose_matrix, pool_as_it_lies);
-  }
-  pool_as_it_lies(problem);
+  run(problem, Stage::kAsGiven, runtime);
 }
 
-const Kernels kKernels{
-    .pool = pool, .gather = gather, .unpool = unpool, .copy = [](const View& view, void* to) {
-      copy_all(view, to, transpose_matrix);
-    }};
+const Kernels kKernels{.pool = pool, .gather = gather, .unpool = unpool, .copy = copy};
 
 }  // namespace fastpool::cpu::CPU_CAPABILITY

@@ -134,6 +134,10 @@ constexpr int64_t kMostStagedRouteVectors = 2;
 constexpr int64_t kMostStagedRowVectors = 8;
 // A source of fewer parts than this stays in cache even if it is copied whole.
 constexpr int64_t kFewestPartialCopies = 4;
+// With this many parts for each thread, the last to finish keeps the others waiting little.
+constexpr int64_t kFewestPartsPerThread = 4;
+// A dense run of a view that is this long pays for a plan of its own.
+constexpr int64_t kFewestDenseRunBytes = int64_t{64} << 10;
 // Planes that must be transposed out of a source fill too little of each cache line below this.
 constexpr int64_t kFewestTransposedPlanes = 8;
 // A long line is cut into segments of about this many inputs.

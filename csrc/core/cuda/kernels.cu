@@ -12,12 +12,17 @@ namespace {
 
 void run(const Problem& problem, IndexWidth width, Runtime& runtime) {
   const bool forward = problem.direction == Direction::kForward;
-  if (problem.reduction == Reduction::kLp) return lp(problem, width, runtime);
-  if (problem.reduction == Reduction::kSum) {
-    return (forward ? sum_forward : sum_backward)(problem, width, runtime);
+  switch (problem.reduction) {
+    case Reduction::kLp:
+      return lp(problem, width, runtime);
+    case Reduction::kSum:
+      return (forward ? sum_forward : sum_backward)(problem, width, runtime);
+    case Reduction::kExtreme:
+      if (!forward) return route(problem, width, runtime);
+      return (problem.winner_format == Winners::kNone ? max_forward : argmax_forward)(
+          problem, width, runtime);
   }
-  if (!forward) return route(problem, width, runtime);
-  (problem.winner_format == Winners::kNone ? max_forward : argmax_forward)(problem, width, runtime);
+  throw_unsupported("this reduction");
 }
 
 bool is_narrow(const AxisShape<int64_t>& axis, int64_t limit) {

@@ -6,6 +6,7 @@
 #include <torch/csrc/jit/frontend/tracer.h>
 
 #include "core/api.h"
+#include "core/inspection.h"
 #include "ops/fallback.h"
 #include "ops/override.h"
 #include "python/entry.h"
@@ -64,6 +65,10 @@ PYBIND11_MODULE(_C, module) {
   module.def("call_overriding", &call_overriding);
   module.def("is_in_overriding_call", &ops::LocalOverride::is_active);
   module.def("check_storage", torch::wrap_pybind_function(&ops::check_storage));
+  module.def("choice_names", &choice_names);
+  module.def("steer_planners", &steer_planners);
+  module.def("start_recording_plans", &start_recording_plans);
+  module.def("stop_recording_plans", &stop_recording_plans);
   module.def("instruction_sets", &instruction_set_names);
   module.def("instruction_set", &instruction_set);
   module.def("use_instruction_set", &use_instruction_set);

@@ -39,15 +39,15 @@ class ArgMaxJob : public CodecJob<MirrorCodec<ArgMax, T, Wide<T>>> {
 
 }  // namespace
 
-void argmax_forward(const Problem& problem) {
+void argmax_forward(const Problem& problem, const PassPlan& plan) {
   for_any_type(problem.dtype, [&]<class T>() {
     if constexpr (kIsHalf<T>) {
       if (problem.winner_format == Winners::kOffset8 && !problem.by_magnitude) {
         using Codec = OrderedHalves<ArgMax<OrderedLanes<T>>>;
-        return run_job<Direction::kForward, CodecJob<Codec>>(problem);
+        return run_job<Direction::kForward, CodecJob<Codec>>(problem, plan);
       }
     }
-    run_job<Direction::kForward, ArgMaxJob<T>>(problem);
+    run_job<Direction::kForward, ArgMaxJob<T>>(problem, plan);
   });
 }
 

@@ -7,11 +7,11 @@
 
 namespace fastpool::cpu::CPU_CAPABILITY {
 
-void max_forward(const Problem& problem) {
+void max_forward(const Problem& problem, const PassPlan& plan) {
   for_any_type(problem.dtype, [&]<class T>() {
     using Codec = std::conditional_t<kIsHalf<T>, OrderedHalves<Max<VectorLanes<int16_t>>>,
                                      MirrorCodec<Max, T, T>>;
-    run_job<Direction::kForward, CodecJob<Codec>>(problem);
+    run_job<Direction::kForward, CodecJob<Codec>>(problem, plan);
   });
 }
 

@@ -5,9 +5,9 @@
 
 namespace fastpool::cpu::CPU_CAPABILITY {
 
-void route(const Problem& problem) {
+void route(const Problem& problem, const PassPlan& plan) {
   for_floating_type(problem.dtype, [&]<class T>() {
-    run_job<Direction::kBackward, CodecJob<PlainCodec<Route, T>>>(problem);
+    run_job<Direction::kBackward, CodecJob<PlainCodec<Route, T>>>(problem, plan);
   });
 }
 

@@ -160,28 +160,28 @@ class LpJob : public PlainJob<TensorSource<PlainCodec<Sum, T>>, TensorSink<Plain
 };
 
 template <template <Direction, class> class Job>
-void run_either_way(const Problem& problem) {
+void run_either_way(const Problem& problem, const PassPlan& plan) {
   for_floating_type(problem.dtype, [&]<class T>() {
     if (problem.direction == Direction::kForward) {
-      run_job<Direction::kForward, Job<Direction::kForward, T>>(problem);
+      run_job<Direction::kForward, Job<Direction::kForward, T>>(problem, plan);
     } else {
-      run_job<Direction::kBackward, Job<Direction::kBackward, T>>(problem);
+      run_job<Direction::kBackward, Job<Direction::kBackward, T>>(problem, plan);
     }
   });
 }
 
 }  // namespace
 
-void sum(const Problem& problem) {
+void sum(const Problem& problem, const PassPlan& plan) {
   if (problem.dtype == Dtype::kInt64) {
-    run_job<Direction::kForward, SumJob<Direction::kForward, int64_t>>(problem);
+    run_job<Direction::kForward, SumJob<Direction::kForward, int64_t>>(problem, plan);
   } else {
-    run_either_way<SumJob>(problem);
+    run_either_way<SumJob>(problem, plan);
   }
 }
 
-void lp(const Problem& problem) {
-  run_either_way<LpJob>(problem);
+void lp(const Problem& problem, const PassPlan& plan) {
+  run_either_way<LpJob>(problem, plan);
 }
 
 }  // namespace fastpool::cpu::CPU_CAPABILITY

@@ -13,12 +13,6 @@
 namespace fastpool::cpu {
 namespace {
 
-double taps_of(const Geometry<int64_t>& geometry) {
-  double taps = 1;
-  for (const Axis<int64_t>& axis : geometry.axes) taps *= static_cast<double>(axis.kernel);
-  return taps;
-}
-
 // One thread's walk over consecutive rows of windows.
 class Gatherer {
  public:
@@ -130,15 +124,15 @@ class Gatherer {
 
 }  // namespace
 
-bool gains_from_gathered_taps(const Problem& problem) {
-  const Geometry<int64_t>& geometry = problem.geometry;
-  if (geometry.samples == nullptr || problem.direction != Direction::kForward ||
-      problem.reduction != Reduction::kExtreme) {
-    return false;
-  }
-  const double taps = taps_of(geometry);
-  return taps <= kMostOffsetTaps &&
-         taps * static_cast<double>(geometry.output_plane()) <= tuning::kMostPlaneTapsToGather;
+double taps_of(const Geometry<int64_t>& geometry) {
+  double taps = 1;
+  for (const Axis<int64_t>& axis : geometry.axes) taps *= static_cast<double>(axis.kernel);
+  return taps;
+}
+
+bool can_gather_taps(const Problem& problem) {
+  return problem.geometry.samples != nullptr && problem.direction == Direction::kForward &&
+         problem.reduction == Reduction::kExtreme && taps_of(problem.geometry) <= kMostOffsetTaps;
 }
 
 void pool_gathered_taps(const Problem& problem, Pool pool) {

@@ -1,9 +1,9 @@
 // Stages a few long lines as many short ones.
 #include "core/base/element.h"
+#include "core/cpu/plan.h"
 #include "core/cpu/relayout/staging.h"
 #include "core/cpu/runtime/shares.h"
 #include "core/cpu/runtime/threads.h"
-#include "core/cpu/separable/passes.h"
 #include "core/cpu/separable/table.h"
 #include "core/cpu/tuning.h"
 #include "core/operands.h"
@@ -64,37 +64,23 @@ Problem piece_of(const Problem& problem, int64_t line, Span<int64_t> results) {
   return piece;
 }
 
-// Without the padding at the ends of their line, these windows are reduced a vector at a time.
-bool cuts_reorder_sums(const Problem& problem, const Pass& pass, VectorShape vectors) {
-  const Axis<int64_t>& axis = problem.geometry.axes[kWidth];
-  return problem.adds() && problem.direction == Direction::kForward && !pass.slides &&
-         problem.geometry.inner == 1 && axis.dilation == 1 && axis.kernel >= vectors.lanes;
-}
-
 }  // namespace
 
-bool gains_from_segments(const Problem& problem, int vector_bytes) {
+int64_t count_segments(const Problem& problem, const Pass& pass) {
   const auto& [depth, height, width] = problem.geometry.axes;
+  // A result must not depend on where in the line it lies.
   const bool is_local = problem.direction == Direction::kForward
                             ? !width.codes_are_indices
                             : problem.reduction == Reduction::kSum && problem.divisor.is_constant;
-  if (!is_local || !depth.is_unit() || !height.is_unit() || !width.is_regular() ||
-      std::max(width.extent(), width.stride) > tuning::kLongestSegmentWindow) {
-    return false;
-  }
-  const VectorShape vectors = usual_vectors(problem, vector_bytes);
-  const Pass pass = width_pass(problem, vectors);
-  const int64_t lines =
-      cuts_reorder_sums(problem, pass, vectors) ? problem.sample_outer : problem.geometry.outer;
-  return lines < vectors.lanes && pass.method == Method::kTurn &&
-         Segments(width, problem.direction, pass.keeps_pivots).count >= vectors.lanes;
+  const bool is_line = depth.is_unit() && height.is_unit() && width.is_regular();
+  if (!is_local || !is_line || std::max(width.extent(), width.stride) > width.input) return 0;
+  return Segments(width, problem.direction, pass.keeps_pivots).count;
 }
 
-void pool_segments(const Problem& problem, int vector_bytes, Transpose transpose, Pool pool) {
+void pool_segments(const Problem& problem, const Pass& pass, Transpose transpose, Pool pool) {
   const Direction to = problem.direction;
   const Axis<int64_t>& axis = problem.geometry.axes[kWidth];
   const int64_t inner = problem.geometry.inner;
-  const Pass pass = width_pass(problem, usual_vectors(problem, vector_bytes));
   const Segments segments(axis, to, pass.keeps_pivots);
   const int64_t tail = segments.first.first + segments.count * segments.first.count;
   const auto pool_line = [&](int64_t line) {
@@ -104,7 +90,7 @@ void pool_segments(const Problem& problem, int vector_bytes, Transpose transpose
     View source(middle.source, static_cast<int64_t>(size_of(problem.dtype)));
     source.add({middle.geometry.source_plane(to) * inner, 1});
     source.add({segments.count, segments.source_step * inner});
-    pool_partial_copies(middle, source, transpose, pool);
+    pool_partial_copies(middle, source, planes_to_copy(middle), transpose, pool);
     pool(piece_of(problem, line, {tail, axis.results(to) - tail}));
   };
   // Threads share out the lines if those are enough, and otherwise the segments of each.

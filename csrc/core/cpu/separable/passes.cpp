@@ -23,21 +23,20 @@ class Planner {
         vectors_(vectors),
         adds_(problem.adds()),
         routes_(vectors.has_code && !forward()),
-        load_cost_(problem.dtype == Dtype::kFloat16 || problem.dtype == Dtype::kBFloat16
-                       ? tuning::kTapsPerHalfLoad
-                       : 1) {}
+        load_cost_(is_half(problem.dtype) ? tuning::kTapsPerHalfLoad : 1) {}
 
-  Plan plan(int threads) {
+  PassPlan plan(int threads) {
     Extent sources{geometry_.outer, 1, 1, 1, geometry_.inner};
     Extent results = sources;
     for (int a = 0; a < kAxes; ++a) {
       sources[dim_of(a)] = geometry_.axes[a].sources(to_);
       results[dim_of(a)] = geometry_.axes[a].results(to_);
     }
+    plan_.vectors = vectors_;
     plan_.source = Box::dense(sources);
     plan_.result = Box::dense(results);
     choose_passes();
-    if (is_direct_cheaper()) make_direct();
+    if (takes(Choice::kDirect, direct_fit())) make_direct();
     choose_tile(threads);
     if (!plan_.is_direct && may_join()) choose_joins();
     plan_.tiles_per_thread = ceil_div(tuning::kThreadElements, cost().elements);
@@ -46,18 +45,20 @@ class Planner {
 
   Pass pass_for(int a) const {
     const Shape& axis = geometry_.axes[a];
-    bool slides = !routes_ && axis.is_undilated() && axis.output > 1 &&
-                  axis.kernel >= tuning::kFewestSlideTaps * axis.stride;
-    const Method method = method_for(a, slides);
-    slides = slides && (a != kWidth || method == Method::kTurn || !has_few_channels());
-    const bool fans = !forward() && method == Method::kAcross && axis.is_undilated() &&
+    const bool overlaps = axis.is_undilated() && axis.output > 1 && axis.kernel > axis.stride;
+    bool slides =
+        !routes_ && overlaps &&
+        takes(Choice::kSlide, possible_and(axis.kernel >= tuning::kFewestSlideTaps * axis.stride));
+    const Choice method = method_for(a, slides);
+    slides = slides && (a != kWidth || method == Choice::kTurn || !has_few_channels());
+    const bool fans = !forward() && !slides && method == Choice::kAcross && axis.is_undilated() &&
                       axis.stride == 2 && (axis.kernel == 2 || axis.kernel == 3);
     const bool is_line = geometry_.axes[kDepth].is_unit() && geometry_.axes[kHeight].is_unit();
     const int64_t taps = forward() ? axis.kernel : ceil_div(axis.kernel, axis.stride);
     return {.axis = a,
             .method = method,
             .slides = slides,
-            .keeps_pivots = slides && adds_ && is_line && method == Method::kTurn,
+            .keeps_pivots = slides && adds_ && is_line && method == Choice::kTurn,
             .is_long = slides && taps > tuning::kLongestRunningSum,
             .fans = fans};
   }
@@ -125,15 +126,15 @@ class Planner {
   bool has_few_channels() const { return 2 * geometry_.inner <= vectors_.lanes; }
 
   // With enough channels, small windows are best taken whole, with nothing stored in between.
-  bool is_direct_cheaper() const {
-    if (geometry_.inner < vectors_.block_lanes() || plan_.pass_count == 1) return false;
+  Fit direct_fit() const {
+    if (geometry_.inner < vectors_.block_lanes()) return Fit::kImpossible;
     int64_t most_taps = 1;
     double whole_taps = 1;
     double pass_taps = 0;
     auto pixels = static_cast<double>(geometry_.source_plane(to_));
     for (int i = 0; i < plan_.pass_count; ++i) {
       const Shape& axis = geometry_.axes[plan_.passes[i].axis];
-      if (axis.most_taps(to_) > tuning::kMostDirectTaps) return false;
+      if (axis.most_taps(to_) > tuning::kMostDirectTaps) return Fit::kImpossible;
       const auto taps =
           static_cast<double>(axis.kernel * axis.output) / static_cast<double>(axis.results(to_));
       whole_taps *= taps;
@@ -145,8 +146,9 @@ class Planner {
     const bool repeats =
         !forward() && !routes_ &&
         geometry_.input_plane() > tuning::kMostDirectTaps * geometry_.output_plane();
-    return most_taps <= tuning::kMostDirectTaps && !repeats &&
-           whole_taps * load_cost_ * pixels <= pass_taps;
+    if (most_taps > tuning::kMostDirectTaps) return Fit::kImpossible;
+    return possible_and(plan_.pass_count > 1 && !repeats &&
+                        whole_taps * load_cost_ * pixels <= pass_taps);
   }
 
   void make_direct() {
@@ -155,27 +157,37 @@ class Planner {
     for (int a = 0; a < kAxes; ++a) plan_.passes[a] = {.axis = a};
   }
 
-  Method method_for(int a, bool slides) const {
-    if (a != kWidth || !has_few_channels()) return Method::kAcross;
+  Choice method_for(int a, bool slides) const {
+    if (a != kWidth || !has_few_channels()) return Choice::kAcross;
     const Axis<int64_t>& axis = geometry_.axes[a];
-    if (geometry_.inner > 1) {
-      // At stride 1 a whole row is one run, which fills its vectors as it is.
-      const bool joins = axis.is_regular() && axis.stride == 1 && !axis.codes_are_indices &&
-                         axis.kernel <= tuning::kMostShiftedTaps;
-      return joins || axis.output == 1 ? Method::kAcross : Method::kTurn;
-    }
-    if (axis.output > 1 && has_steady_shifts(axis) && axis.kernel <= tuning::kMostShiftedTaps &&
-        axis.extent() <= tuning::kLongestShift) {
-      return Method::kAlong;
-    }
-    if (forward() && !slides && axis.dilation == 1 && shortest_window(axis) >= vectors_.lanes) {
-      return Method::kReduce;
-    }
-    if (!forward() && !routes_ && !slides && axis.dilation == 1 &&
-        axis.input / axis.output >= (axis.is_whole() ? 1 : 4) * int64_t{vectors_.lanes}) {
-      return Method::kSpread;
-    }
-    return Method::kTurn;
+    const bool has_one_channel = geometry_.inner == 1;
+    const bool has_few_taps = axis.kernel <= tuning::kMostShiftedTaps;
+    const auto along = [&] {
+      const bool fits = has_one_channel && axis.output > 1 && has_steady_shifts(axis) &&
+                        axis.extent() <= tuning::kLongestShift;
+      return fits ? possible_and(has_few_taps) : Fit::kImpossible;
+    };
+    const auto reduce = [&] {
+      const bool fits = has_one_channel && forward() && axis.dilation == 1 &&
+                        shortest_window(axis) >= vectors_.lanes;
+      return fits ? possible_and(!slides) : Fit::kImpossible;
+    };
+    const auto spread = [&] {
+      if (!has_one_channel || forward() || routes_ || axis.dilation > 1) return Fit::kImpossible;
+      const int64_t fewest_copies = (axis.is_whole() ? 1 : 4) * int64_t{vectors_.lanes};
+      return possible_and(!slides && axis.input / axis.output >= fewest_copies);
+    };
+    const auto turn = [&] {
+      // At stride 1 a whole row of channels is one run, which fills its vectors as it is.
+      const bool is_one_run =
+          axis.is_regular() && axis.stride == 1 && !axis.codes_are_indices && has_few_taps;
+      return possible_and(has_one_channel || !(is_one_run || axis.output == 1));
+    };
+    return choose({{Choice::kAlong, along},
+                   {Choice::kReduce, reduce},
+                   {Choice::kSpread, spread},
+                   {Choice::kTurn, turn},
+                   {Choice::kAcross, [] { return Fit::kBest; }}});
   }
 
   static int64_t shortest_window(const Axis<int64_t>& axis) {
@@ -204,7 +216,7 @@ class Planner {
       const Pass& pass = plan_.passes[i];
       const int d = dim_of(pass.axis);
       const int64_t lines = volume(size) / (size[d] * size[kInner]);
-      if (pass.method == Method::kTurn && lines >= tuning::kFewestTurnedRows * size[kInner]) {
+      if (pass.method == Choice::kTurn && lines >= tuning::kFewestTurnedRows * size[kInner]) {
         cost.scratch_bytes += (size[d] + plan_.tile[d]) * size[kInner] * vectors_.lanes;
       }
       size[d] = plan_.tile[d];
@@ -252,7 +264,7 @@ class Planner {
       return cost.scratch_bytes <= tuning::kScratchBytes && cost.elements <= tuning::kTileElements;
     };
     const bool turns = std::any_of(plan_.passes.begin(), plan_.passes.begin() + plan_.pass_count,
-                                   [](const Pass& pass) { return pass.method == Method::kTurn; });
+                                   [](const Pass& pass) { return pass.method == Choice::kTurn; });
     const int64_t row_unit = turns ? vectors_.lanes : 1;
     const bool width_first = plan_.passes[0].axis == kWidth;
     const Extent& turned = width_first ? plan_.source.size : plan_.result.size;
@@ -305,58 +317,50 @@ class Planner {
   bool adds_;
   bool routes_;
   double load_cost_;
-  Plan plan_;
+  PassPlan plan_;
 };
 
 }  // namespace
 
-Plan make_plan(const Problem& problem, VectorShape vectors, int threads) {
+PassPlan plan_passes(const Problem& problem, VectorShape vectors, int threads) {
   return Planner(problem, vectors).plan(threads);
-}
-
-VectorShape usual_vectors(const Problem& problem, int vector_bytes) {
-  const bool adds =
-      problem.reduction != Reduction::kExtreme || problem.direction == Direction::kBackward;
-  const auto lane_bytes =
-      static_cast<int>(std::max(size_of(problem.dtype), adds ? sizeof(float) : 1));
-  return {vector_bytes / lane_bytes, lane_bytes, problem.winner_format != Winners::kNone};
 }
 
 Pass width_pass(const Problem& problem, VectorShape vectors) {
   return Planner(problem, vectors).pass_for(kWidth);
 }
 
-bool routes_in_passes(const Problem& problem, int vector_bytes) {
+bool fits_passes(const Problem& problem, VectorShape vectors) {
   const Geometry<int64_t>& geometry = problem.geometry;
-  // An adaptive axis has steady codes for up to two readers.
-  const auto is_unsteady = [](const Shape& axis) {
-    if (axis.kind == AxisKind::kAdaptive) return axis.output > axis.input;
-    return !axis.is_regular() || axis.may_have_empty_windows();
-  };
-  if (problem.winner_format != Winners::kOffset8 || geometry.any_axis(is_unsteady)) return false;
-  const VectorShape vectors = usual_vectors(problem, vector_bytes);
-  if (width_pass(problem, vectors).method == Method::kTurn) return false;
-
-  // Passes pay for every tap and every input; a scatter only for every window.
-  double results = 1;
-  double taps = 0;
-  for (const Shape& axis : geometry.axes) {
-    if (axis.is_identity()) continue;
-    taps += results * static_cast<double>(axis.kernel);
-    results *= static_cast<double>(axis.input) / static_cast<double>(axis.output);
+  if (!vectors.has_code) return true;
+  if (geometry.any_axis([](const Shape& axis) { return axis.may_have_empty_windows(); })) {
+    return false;  // a code in a lane always names a tap
   }
-  const int64_t lanes =
-      std::min<int64_t>(vectors.lanes, geometry.axes[kWidth].input * geometry.inner);
-  const double scatter =
-      geometry.inner > 1 ? tuning::kTapsPerScatteredChannel : tuning::kTapsPerScatter;
-  return taps + tuning::kTapsPerRoutedResult * results <= scatter * static_cast<double>(lanes);
+  if (problem.direction == Direction::kForward) {
+    // Half the range leaves room for the codes of taps in the padding.
+    return geometry.input_plane() <= std::numeric_limits<int32_t>::max() / 2;
+  }
+  // Routing needs codes that move on steadily, as an adaptive axis's do for up to two readers.
+  const auto is_unsteady = [](const Shape& axis) {
+    return axis.kind == AxisKind::kAdaptive ? axis.output > axis.input : !axis.is_regular();
+  };
+  return problem.winner_format == Winners::kOffset8 && !geometry.any_axis(is_unsteady) &&
+         width_pass(problem, vectors).method != Choice::kTurn;
 }
 
-bool finds_winners_in_passes(const Problem& problem) {
-  // Half the range leaves room for the codes of taps in the padding.
-  return problem.geometry.input_plane() <= std::numeric_limits<int32_t>::max() / 2 &&
-         !problem.geometry.any_axis(
-             [](const Shape& axis) { return axis.may_have_empty_windows(); });
+std::string describe(const PassPlan& plan) {
+  constexpr PerAxis<const char*> kAxisNames{"depth", "height", "width"};
+  std::string text = plan.is_direct ? "direct, " : "";
+  for (int i = 0; i < plan.pass_count && !plan.is_direct; ++i) {
+    const Pass& pass = plan.passes[i];
+    text.append(kAxisNames[pass.axis]).append(" ").append(name_of(pass.method));
+    text.append(pass.slides ? " slide" : "").append(pass.streams ? " stream" : "");
+    text.append(pass.joins ? " join" : "").append(", ");
+  }
+  for (int d = 0; d < kDims; ++d) {
+    text.append(d == 0 ? "tile " : "x").append(std::to_string(plan.tile[d]));
+  }
+  return text;
 }
 
 }  // namespace fastpool::cpu

@@ -1,26 +1,25 @@
-// The planner: pooling is one pass for each axis, over tiles small enough to stay in cache.
+// A window is a box, so it can be pooled one axis at a time: a window of k by k then costs 2k steps
+// and not k * k. The tensor is cut into tiles, whose partial results stay in cache between passes.
+//
+//   source tile --pass over the width--> scratch --pass over the height--> result tile
+//
+// This is the part of the planner that orders the passes, picks a method for each, and sizes tiles.
 #pragma once
 
 #include <cstdint>
 
 #include "core/api.h"
+#include "core/choices.h"
 #include "core/cpu/separable/box.h"
 #include "core/cpu/tuning.h"
 
 namespace fastpool::cpu {
 
-// How a pass fills its vectors. All but the first are for a width with few channels or none.
-enum class Method : uint8_t {
-  kAcross,  // with the elements at one place on the axis: channels, or the columns of a row
-  kAlong,   // with neighbouring results, from shifted loads
-  kReduce,  // with the taps of one long window
-  kSpread,  // with copies of a result that many neighbours share
-  kTurn,    // with one element from each of several rows, transposed
-};
-
 struct Pass {
   int axis = kWidth;
-  Method method = Method::kAcross;
+  // How it fills its vectors: across, or for a width with few channels also along, reduce, spread
+  // or turn. Each is a file in this folder.
+  Choice method = Choice::kAcross;
   bool slides = false;  // overlapping windows share their partial results
   // A sliding sum that must give the same bits wherever tiles or segments cut its axis.
   bool keeps_pivots = false;
@@ -38,12 +37,15 @@ struct VectorShape {
   int lane_bytes = 1;
   bool has_code = false;
 
+  bool operator==(const VectorShape&) const = default;
+
   constexpr int block_lanes() const {
     return std::min(tuning::kBlockVectors * lanes, tuning::kMostBlockBytes / lane_bytes);
   }
 };
 
-struct Plan {
+struct PassPlan {
+  VectorShape vectors;
   PerAxis<Pass> passes;
   int pass_count = 0;
   // Takes all the axes at once, and the passes serve only to make their tables.
@@ -56,17 +58,13 @@ struct Plan {
 
 // The order of every sum follows from one plane and the vectors alone. `threads` and the number of
 // planes only decide how channels and planes are shared out.
-Plan make_plan(const Problem& problem, VectorShape vectors, int threads);
-
-// Those that most jobs for this problem compute with.
-VectorShape usual_vectors(const Problem& problem, int vector_bytes);
+PassPlan plan_passes(const Problem& problem, VectorShape vectors, int threads);
 
 Pass width_pass(const Problem& problem, VectorShape vectors);
 
-// Whether a max backward goes through passes, and not through a scatter.
-bool routes_in_passes(const Problem& problem, int vector_bytes);
+// Whether passes can run the problem at all.
+bool fits_passes(const Problem& problem, VectorShape vectors);
 
-// Whether vectors can record these winners: a code must fit a lane, and always name a tap.
-bool finds_winners_in_passes(const Problem& problem);
+std::string describe(const PassPlan& plan);
 
 }  // namespace fastpool::cpu

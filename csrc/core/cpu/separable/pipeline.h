@@ -5,7 +5,6 @@
 #pragma once
 
 #include "core/cpu/jobs/tensor_io.h"
-#include "core/cpu/runtime/threads.h"
 #include "core/cpu/separable/along.h"
 #include "core/cpu/separable/direct.h"
 #include "core/cpu/separable/elementwise.h"
@@ -61,7 +60,7 @@ class Pipeline {
   using State = typename Job::State;
 
  public:
-  Pipeline(const Job& job, const Plan& plan) : job_(job), plan_(plan) {}
+  Pipeline(const Job& job, const PassPlan& plan) : job_(job), plan_(plan) {}
 
   void run(const TileCursor& tile) {
     Box from = tile.source();
@@ -117,7 +116,7 @@ class Pipeline {
     if (box.at >= kMargin<State> && box.end() + kMargin<State> <= plan_.source.end()) return true;
     if (plan_.is_direct) return true;
     const Pass& pass = plan_.passes[0];
-    if (pass.method != Method::kAcross) return pass.method == Method::kReduce;
+    if (pass.method != Choice::kAcross) return pass.method == Choice::kReduce;
     const int dim = dim_of(pass.axis);
     const Extent size = size_after(pass, tile, box);
     const bool to_tensor = plan_.pass_count == 1 && !job_.closes();
@@ -140,33 +139,36 @@ class Pipeline {
     const Sweep sweep(from, to, dim_of(pass.axis));
     if (!sweep.ascends()) sink.spill_limit = kNeverSpill;
     sweep.for_each([&](const Lines& lines) {
-      if (pass.method == Method::kAcross) {
-        across_or_slide(pass.slides, source, sink, table, lines, buffers_.folding);
-      } else if constexpr (!kMayBeWidth<Sink>) {
-        return;
-      } else if (pass.method == Method::kAlong) {
-        along<kTo>(source, sink, table, lines);
-      } else if (pass.method == Method::kTurn) {
-        // Gradients that would need turning are scattered instead.
-        if constexpr (!kRoutes<State>) turn(pass.slides, source, sink, table, lines, buffers_);
-      } else if constexpr (kTo == Direction::kForward) {
-        reduce(source, sink, table, lines);
-      } else if constexpr (!kRoutes<State>) {
-        spread(source, sink, table, lines);
+      if (pass.method == Choice::kAcross) {
+        return across_or_slide(pass.slides, source, sink, table, lines, buffers_.folding);
       }
+      if constexpr (kMayBeWidth<Sink>) {
+        if (pass.method == Choice::kAlong) return along<kTo>(source, sink, table, lines);
+        if constexpr (State::kIs.merging) {
+          if (pass.method == Choice::kTurn) {
+            return turn(pass.slides, source, sink, table, lines, buffers_);
+          }
+          if constexpr (kTo == Direction::kForward) {
+            if (pass.method == Choice::kReduce) return reduce(source, sink, table, lines);
+          } else {
+            if (pass.method == Choice::kSpread) return spread(source, sink, table, lines);
+          }
+        }
+      }
+      throw_unsupported("this pass");
     });
   }
 
   const Job& job_;
-  const Plan& plan_;
+  const PassPlan& plan_;
   std::array<Buffer<State>, 2> stages_;
   TurnBuffers<State> buffers_;
 };
 
 template <Direction kTo, class Job>
-void run_job(const Problem& problem) {
+void run_job(const Problem& problem, const PassPlan& plan) {
   constexpr VectorShape kVectors = kVectorShape<typename Job::State>;
-  const Plan plan = make_plan(problem, kVectors, threads().count());
+  if (plan.vectors != kVectors) throw_unsupported("the vectors of this plan");
   Job job(problem);
   job.source.aim_ahead(plan.tile[kInner], problem.geometry.inner);
   share_out(volume(plan.tiles), plan.tiles_per_thread, [&](Shares& shares) {

@@ -193,7 +193,7 @@ void fill_table(Table& table, const Axis<int64_t>& axis, Direction to, const Pas
   } else {
     table.code_step = -axis.weight * (table.step * axis.stride / axis.dilation);
   }
-  if (pass.method == Method::kAlong) {
+  if (pass.method == Choice::kAlong) {
     fill_shifts(table, axis, to, vectors);
   } else {
     fill_runs(table, axis, to, pass, vectors.has_code);

@@ -44,7 +44,7 @@ struct Phase {
   int64_t code = 0;
 };
 
-// For `Method::kAlong`. Vectors outside [inside_begin, inside_end) are at the edges. Each has, in
+// For `Choice::kAlong`. Vectors outside [inside_begin, inside_end) are at the edges. Each has, in
 // `edges` and for each phase, a vector of first codes and then a mask for each tap.
 struct Shifts {
   int source_stride = 1;

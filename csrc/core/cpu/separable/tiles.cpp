@@ -4,7 +4,7 @@
 
 namespace fastpool::cpu {
 
-TileCursor::TileCursor(const Problem& problem, const Plan& plan, VectorShape vectors,
+TileCursor::TileCursor(const Problem& problem, const PassPlan& plan, VectorShape vectors,
                        Shares& shares)
     : problem_(problem), plan_(plan), vectors_(vectors), shares_(shares) {
   for (int a = 0; a < kAxes; ++a) {

@@ -9,7 +9,7 @@ namespace fastpool::cpu {
 
 class TileCursor {
  public:
-  TileCursor(const Problem& problem, const Plan& plan, VectorShape vectors, Shares& shares);
+  TileCursor(const Problem& problem, const PassPlan& plan, VectorShape vectors, Shares& shares);
 
   // Makes the rest of this class describe the thread's next tile, if there is one.
   bool advance();
@@ -28,7 +28,7 @@ class TileCursor {
   void load();
 
   const Problem& problem_;
-  const Plan& plan_;
+  const PassPlan& plan_;
   VectorShape vectors_;
   Shares& shares_;
   int64_t left_in_share_ = 0;

@@ -28,11 +28,12 @@ StripKernel kernel_for(const Problem& problem) {
   // Windows that do not overlap route bits, with nothing to add.
   using Routed = std::conditional_t<kIsHalf<T> && kWindow.kernel == kWindow.stride,
                                     PlainCodec<Sum, int16_t, int16_t>, Sums>;
-  const bool sums = problem.reduction == Reduction::kSum;
-  if (problem.direction == Direction::kBackward) {
-    return sums ? &backward_strip<kWindow, Sums, false> : &backward_strip<kWindow, Routed, true>;
+  const bool forward = problem.direction == Direction::kForward;
+  if (problem.reduction == Reduction::kSum) {
+    return forward ? &forward_strip<kWindow, Sums> : &backward_strip<kWindow, Sums, false>;
   }
-  if (sums) return forward_strip<kWindow, Sums>;
+  if (problem.reduction != Reduction::kExtreme) throw_unsupported("this reduction in strips");
+  if (!forward) return &backward_strip<kWindow, Routed, true>;
   return problem.winner_format == Winners::kNone ? &forward_strip<kWindow, Maxima>
                                                  : &forward_strip<kWindow, Winning>;
 }
@@ -44,24 +45,23 @@ auto kernels_for(const Problem& problem, std::index_sequence<kIndex...> /*window
 
 }  // namespace
 
-bool pool_in_strips(const Problem& problem) {
-  const std::optional<size_t> found = find_strip_window(problem, kVectorBytes);
-  if (!found) return false;
+void pool_in_strips(const Problem& problem, size_t window) {
   for_floating_type(problem.dtype, [&]<class T>() {
     if constexpr (sizeof(T) <= sizeof(float)) {
       const auto kernels =
           kernels_for<T>(problem, std::make_index_sequence<kStripWindows.size()>{});
-      run_strips(problem, kVectorBytes, kStripWindows[*found], kernels[*found]);
+      run_strips(problem, kVectorBytes, kStripWindows[window], kernels[window]);
+    } else {
+      throw_unsupported("this dtype in strips");
     }
   });
-  return true;
 }
 
 }  // namespace fastpool::cpu::CPU_CAPABILITY
 
 #else
 // The passes alone serve a processor with no SIMD instructions that at::vec knows.
-bool fastpool::cpu::CPU_CAPABILITY::pool_in_strips(const Problem& /*problem*/) {
-  return false;
+void fastpool::cpu::CPU_CAPABILITY::pool_in_strips(const Problem& /*problem*/, size_t /*window*/) {
+  throw_unsupported("strips without SIMD");
 }
 #endif

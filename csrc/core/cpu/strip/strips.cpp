@@ -170,46 +170,21 @@ bool fits_strip(const Geometry<int64_t>& geometry, StripWindow window, int64_t l
   return fills_lanes && depth.is_unit() && fits(height) && fits(width);
 }
 
-bool are_passes_faster(const Problem& problem, StripWindow window, int vector_bytes) {
-  const Geometry<int64_t>& geometry = problem.geometry;
-  const auto element_bytes = static_cast<int64_t>(size_of(problem.dtype));
-  const bool has_halves = problem.dtype != Dtype::kFloat32;
-  const bool sums = problem.reduction == Reduction::kSum;
-  const bool is_plain_forward =
-      problem.direction == Direction::kForward && problem.winner_format == Winners::kNone;
-  const bool is_widest = vector_bytes == kMostVectorBytes;
-  // They take many channels in the order of memory, which wins where a strip saves little work.
-  // AVX-512 has the registers to make that rare.
-  if (geometry.inner * element_bytes >= tuning::kMostBlockBytes) {
-    if (is_widest) return window.kernel == 2 && (is_plain_forward || !has_halves);
-    if (window.stride == 1) return !sums;
-    return has_halves ? is_plain_forward && !sums : is_plain_forward || window.kernel == 2;
-  }
-  if (is_widest || !has_halves || !is_plain_forward) return false;
-  // They go down first, and so unzip fewer rows; and they sum halves half a vector at a time.
-  const int64_t row_bytes = geometry.axes[kWidth].output * geometry.inner * element_bytes;
-  return window.zips || (sums && 2 * row_bytes <= vector_bytes);
-}
-
 }  // namespace
 
 std::optional<size_t> find_strip_window(const Problem& problem, int vector_bytes) {
   const auto element_bytes = static_cast<int64_t>(size_of(problem.dtype));
-  const bool is_narrow_float = problem.dtype == Dtype::kFloat32 ||
-                               problem.dtype == Dtype::kFloat16 ||
-                               problem.dtype == Dtype::kBFloat16;
+  const bool is_narrow_float = problem.dtype == Dtype::kFloat32 || is_half(problem.dtype);
   const bool records_offsets =
       problem.winner_format == Winners::kNone || problem.winner_format == Winners::kOffset8;
-  if (!is_narrow_float || !records_offsets || problem.by_magnitude ||
-      problem.reduction == Reduction::kLp) {
-    return std::nullopt;
-  }
+  const bool has_kernel = problem.reduction == Reduction::kSum ||
+                          (problem.reduction == Reduction::kExtreme && !problem.by_magnitude);
+  if (!is_narrow_float || !records_offsets || !has_kernel) return std::nullopt;
   const auto found =
       std::find_if(kStripWindows.begin(), kStripWindows.end(), [&](StripWindow window) {
         return fits_strip(problem.geometry, window, vector_bytes / element_bytes);
       });
-  if (found == kStripWindows.end() || are_passes_faster(problem, *found, vector_bytes))
-    return std::nullopt;
+  if (found == kStripWindows.end()) return std::nullopt;
   return found - kStripWindows.begin();
 }
 

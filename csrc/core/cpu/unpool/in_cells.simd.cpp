@@ -64,7 +64,9 @@ void gather_chunk(const Unpooling& problem, const Cells& cells, Cells::Chunk chu
 
 bool unpool_in_cells(const Unpooling& problem, Runtime& runtime) {
   const auto windows = Cells::windows_of(problem);
-  if (!windows || L::kCount < tuning::kFewestIndexLanes) return false;
+  if (!windows || !takes(Choice::kCells, possible_and(L::kCount >= tuning::kFewestIndexLanes))) {
+    return false;
+  }
   const Cells cells(problem, L::kCount);
   const bool forward = problem.direction == Direction::kForward;
   void* const offsets =

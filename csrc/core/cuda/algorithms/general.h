@@ -101,7 +101,8 @@ struct General {
 };
 
 template <Direction kTo, class Index, class Source, class Sink>
-void general(Geometry<int64_t> geometry, const Source& source, const Sink& sink, Runtime& runtime) {
+void launch_general(Geometry<int64_t> geometry, const Source& source, const Sink& sink,
+                    Runtime& runtime) {
   auto& [depth, height, width] = geometry.axes;
   const int64_t packs = geometry.inner / Sink::kChannels;
   if (depth.is_unit() && height.is_unit() && geometry.inner >= tuning::kFewestRowChannels) {

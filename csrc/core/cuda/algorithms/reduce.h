@@ -116,41 +116,26 @@ struct Reduce {
   };
 };
 
-inline int64_t power_of_two_within(int64_t limit) {
-  return static_cast<int64_t>(std::bit_floor(static_cast<uint64_t>(std::max<int64_t>(limit, 1))));
-}
+// How the taps of each window are shared out.
+struct Workers {
+  int64_t count = 1;
+  int64_t parts = 1;  // groups among which they are split
+  int64_t most_in_group = 1;
+  int64_t side_by_side = 1;  // windows whose workers are interleaved
+  bool has_deep_batches = false;
+};
 
-// Launches a reduction if one thread for each window would be too few, or read too far apart.
 template <class Index, bool kHasDeepBatches, class Source, class Sink>
-bool try_reduce(const Geometry<int64_t>& geometry, const Source& source, const Sink& sink,
-                Runtime& runtime) {
+void launch_reduce(const Geometry<int64_t>& geometry, const Workers& workers, const Source& source,
+                   const Sink& sink, Runtime& runtime) {
   using State = typename Sink::State;
   constexpr Direction kTo = Direction::kForward;
-  if (geometry.any_axis([](const auto& axis) { return axis.dilation > 1; })) return false;
   const int64_t columns = geometry.axes[kWidth].most_taps(kTo);
   const int64_t rows = geometry.axes[kHeight].most_taps(kTo);
   const int64_t box = geometry.axes[kDepth].most_taps(kTo) * rows * columns;
   const int64_t packs = geometry.inner / Sink::kChannels;
   const int64_t windows = geometry.outer * geometry.output_plane() * packs;
-
-  const int64_t side_by_side = std::min(power_of_two_within(2 * packs - 1),
-                                        Sink::kChannels > 1 ? tuning::kSideBySide : kWarp);
-  const int64_t most_in_group = tuning::kMostGroupThreads / side_by_side;
-  const int64_t apart = geometry.axes[kWidth].input / geometry.axes[kWidth].output;
-  const bool reads_apart =
-      side_by_side < tuning::kSideBySide && apart >= tuning::kFewestReducedColumns;
-  const int64_t needed = std::max(reads_apart ? kWarp / side_by_side : 1,
-                                  power_of_two_within(2 * box / tuning::kLongestRunningSum));
-  // The workers decide the order of a sum, so its windows must not.
-  int64_t to_fill =
-      State::kRounds ? box / tuning::kUsualWorkerTaps : ceil_div(tuning::kReducingThreads, windows);
-  if (State::kRounds || to_fill <= tuning::kFewestFillingParts * most_in_group)
-    to_fill = std::min(to_fill, most_in_group);
-  const int64_t workers =
-      power_of_two_within(std::min(std::max(needed, to_fill), box / tuning::kFewestWorkerTaps));
-  const int64_t parts = ceil_div(workers, most_in_group);
-  // States that outnumber the inputs would not fit an index, and their windows fill the GPU anyway.
-  if (parts > 1 && geometry.output_plane() > geometry.input_plane() / parts) return false;
+  const int64_t parts = workers.parts;
 
   const auto reduce = [&]<int kBatches>() {
     const auto index = [](int64_t value) { return static_cast<Index>(value); };
@@ -163,30 +148,26 @@ bool try_reduce(const Geometry<int64_t>& geometry, const Source& source, const S
                                                  Divider(index(columns)),
                                                  Divider(index(rows)),
                                                  index(box),
-                                                 index(workers / parts)};
+                                                 index(workers.count / parts)};
     const auto run = [&](int64_t groups) {
-      launch_groups(kernel, groups,
-                    Grouping(static_cast<int>(side_by_side), static_cast<int>(kernel.workers)),
-                    runtime);
+      launch_groups(
+          kernel, groups,
+          Grouping(static_cast<int>(workers.side_by_side), static_cast<int>(kernel.workers)),
+          runtime);
     };
     if (parts > 1) {
       kernel.part_states = static_cast<State*>(runtime.allocate(windows * parts * sizeof(State)));
       run(windows * parts);
       kernel.parts = Divider<Index>(1);
       kernel.parts_to_merge = index(parts);
-      kernel.workers = index(std::min(parts, most_in_group));
+      kernel.workers = index(std::min(parts, workers.most_in_group));
     }
     run(windows);
-    return true;
   };
-  // One worker adds in the same order as a general thread.
   if constexpr (kHasDeepBatches && State::kRounds && sizeof(Index) == sizeof(int32_t)) {
-    if (windows <= tuning::kMostDeepThreads / workers &&
-        box / workers >= 2 * tuning::kFewestWorkerTaps) {
-      return reduce.template operator()<tuning::kDeepBatches>();
-    }
+    if (workers.has_deep_batches) return reduce.template operator()<tuning::kDeepBatches>();
   }
-  return workers > 1 && reduce.template operator()<1>();
+  reduce.template operator()<1>();
 }
 
 // Reads a pack of consecutive taps as one: a source for rows measured in packs.

@@ -48,8 +48,8 @@ inline bool can_spread(const Problem& problem, int64_t pack) {
 }
 
 template <class Source, class PackSink>
-void spread(const Geometry<int64_t>& geometry, const Source& source, const PackSink& sink,
-            Runtime& runtime) {
+void launch_spread(const Geometry<int64_t>& geometry, const Source& source, const PackSink& sink,
+                   Runtime& runtime) {
   const Divider windows(static_cast<int32_t>(geometry.axes[kWidth].kernel));
   launch(Spread<Source, PackSink>{source, sink, windows},
          geometry.result_count(Direction::kBackward) / PackSink::kChannels, runtime);

@@ -92,25 +92,23 @@ struct Stencil {
   }
 };
 
-// Launches a stencil if the taps are few, and there are planes to share their list among.
+inline bool fits_stencil(const Geometry<int64_t>& geometry, Direction to) {
+  return most_taps(geometry, to) <= tuning::kStencilTaps &&
+         !geometry.any_axis([](const auto& axis) { return axis.may_have_empty_windows(); });
+}
+
+// Each thread takes about `planes` planes.
 template <Direction kTo, class Source, class Sink>
-bool try_stencil(const Geometry<int64_t>& geometry, const Source& source, const Sink& sink,
-                 Runtime& runtime) {
+void launch_stencil(const Geometry<int64_t>& geometry, int64_t planes, const Source& source,
+                    const Sink& sink, Runtime& runtime) {
   const int64_t packs = geometry.inner / Sink::kChannels;
   const int64_t plane_threads = geometry.result_plane(kTo) * packs;
-  const int64_t planes = std::min({geometry.outer, tuning::kMostStencilPlanes,
-                                   geometry.outer * plane_threads / tuning::kResidentThreads});
-  if (planes < tuning::kFewestStencilPlanes || most_taps(geometry, kTo) > tuning::kStencilTaps ||
-      geometry.any_axis([](const auto& axis) { return axis.may_have_empty_windows(); })) {
-    return false;
-  }
   const int64_t plane_step = in_whole_sectors(ceil_div(geometry.outer, planes));
   launch(
       Stencil<kTo, Source, Sink>{source, sink, with_index<int32_t>(geometry),
                                  Divider(static_cast<int32_t>(packs)),
                                  Places<int32_t>(geometry, kTo), static_cast<int32_t>(plane_step)},
       std::min(plane_step, geometry.outer) * plane_threads, runtime);
-  return true;
 }
 
 }  // namespace fastpool::cuda

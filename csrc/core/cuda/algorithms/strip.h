@@ -204,39 +204,44 @@ struct StripBackward : Strip<kDeep, Source, Sink> {
   }
 };
 
-// Launches a strip if there is one for these windows.
-template <Direction kTo, int kStride, class Source, class Sink>
-bool try_strip(const Geometry<int64_t>& geometry, const Source& source, const Sink& sink,
-               Runtime& runtime) {
-  const Axis<int64_t>& depth = geometry.axes[kDepth];
-  const Axis<int64_t>& height = geometry.axes[kHeight];
-  const Axis<int64_t>& width = geometry.axes[kWidth];
+inline bool fits_strips(const Geometry<int64_t>& geometry, bool has_channel_packs) {
+  const auto& [depth, height, width] = geometry.axes;
   // Rows that overhang a short plane must not carry an offset past 32 bits.
   constexpr int64_t kLongestRow = kNarrowLimit / 32;
-  if (!depth.is_undilated() || !height.is_undilated() || !width.is_undilated() ||
-      depth.kernel > tuning::kMostStripDepth || height.kernel != width.kernel ||
-      height.stride != width.stride || (Sink::kChannels == 1 && geometry.inner > 1) ||
-      std::max(width.input, width.output) * geometry.inner > kLongestRow) {
-    return false;
-  }
+  const bool has_kernel = width.stride == 1
+                              ? (width.kernel == 3 || width.kernel == 5) && depth.is_unit()
+                              : width.stride == 2 && (width.kernel == 2 || width.kernel == 3);
+  return has_kernel && depth.is_undilated() && height.is_undilated() && width.is_undilated() &&
+         depth.kernel <= tuning::kMostStripDepth && height.kernel == width.kernel &&
+         height.stride == width.stride && (has_channel_packs || geometry.inner == 1) &&
+         std::max(width.input, width.output) * geometry.inner <= kLongestRow;
+}
+
+template <Direction kTo, int kStride, class Source, class Sink>
+void launch_strips(const Geometry<int64_t>& geometry, const Source& source, const Sink& sink,
+                   Runtime& runtime) {
   const int64_t packs = geometry.inner / Sink::kChannels;
   const auto run = [&]<int kKernel, bool kDeep>() {
     using Kernel = std::conditional_t<kTo == Direction::kForward,
                                       StripForward<kKernel, kStride, kDeep, Source, Sink>,
                                       StripBackward<kKernel, kStride, kDeep, Source, Sink>>;
-    if (width.kernel != kKernel || depth.is_unit() == kDeep) return false;
+    if (geometry.axes[kWidth].kernel != kKernel || geometry.axes[kDepth].is_unit() == kDeep) {
+      return false;
+    }
     const PerAxis<int64_t> grid = Kernel::grid(geometry.axes);
     launch(Kernel{{source, sink, with_index<int32_t>(geometry),
                    Divider<int32_t>(static_cast<int32_t>(packs)), Places<int32_t>(grid)}},
            geometry.outer * grid[kDepth] * grid[kHeight] * grid[kWidth] * packs, runtime);
     return true;
   };
+  bool ran = false;
   if constexpr (kStride == 1) {
-    return run.template operator()<3, false>() || run.template operator()<5, false>();
+    ran = run.template operator()<3, false>() || run.template operator()<5, false>();
   } else {
-    return run.template operator()<2, false>() || run.template operator()<2, true>() ||
-           run.template operator()<3, false>() || run.template operator()<3, true>();
+    ran = run.template operator()<2, false>() || run.template operator()<2, true>() ||
+          run.template operator()<3, false>() || run.template operator()<3, true>();
   }
+  if (!ran) throw_unsupported("these windows in strips");
 }
 
 }  // namespace fastpool::cuda

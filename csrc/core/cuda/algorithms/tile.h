@@ -204,17 +204,13 @@ class Tile {
   int row_sliding_, column_sliding_;
 };
 
-// Launches tiles if one fits in shared memory.
 template <Direction kTo, class Source, class Sink>
-bool try_tiles(Geometry<int64_t> geometry, const Source& source, const Sink& sink,
-               Runtime& runtime) {
+void launch_tiles(Geometry<int64_t> geometry, const TileShape& shape, const Source& source,
+                  const Sink& sink, Runtime& runtime) {
   geometry = with_lines_as_rows(geometry);
-  const auto shape = find_tile_shape(geometry, kTo, sizeof(typename Sink::State));
-  if (!shape) return false;
   const auto run = [&]<bool kFractional, bool kLong = false>() {
-    const Tile<kTo, kFractional, kLong, Source, Sink> tile(geometry, *shape, source, sink);
-    launch_phases(tile, tile.blocks(), shape->states(), runtime);
-    return true;
+    const Tile<kTo, kFractional, kLong, Source, Sink> tile(geometry, shape, source, sink);
+    launch_phases(tile, tile.blocks(), shape.states(), runtime);
   };
   if constexpr (Sink::State::kRoutes) {
     if (geometry.samples != nullptr) return run.template operator()<true>();

@@ -2,22 +2,8 @@
 
 #include <bit>
 
-#include "core/cuda/algorithms/tile_run.h"
-#include "core/cuda/work.h"
-
 namespace fastpool::cuda {
 namespace {
-
-// The sources that a run loads for each of its results.
-double run_taps(const AxisShape<int64_t>& axis, Direction to, bool routes) {
-  const double taps = mean_taps(axis, to);
-  if (routes) {
-    return taps * static_cast<double>(axis.dilation) / tuning::kRun +
-           static_cast<double>(axis.output) / static_cast<double>(axis.input);
-  }
-  const int sliding = sliding_results(axis);
-  return (taps + sliding - 1) / sliding;
-}
 
 // A bound on the sources of `results` neighbours.
 int64_t most_sources(const AxisShape<int64_t>& axis, Direction to, int64_t results) {
@@ -31,25 +17,6 @@ int64_t most_sources(const AxisShape<int64_t>& axis, Direction to, int64_t resul
 }
 
 }  // namespace
-
-bool gains_from_tiles(const Problem& problem, Packs packs) {
-  const Direction to = problem.direction;
-  const Geometry<int64_t>& geometry = problem.geometry;
-  const auto& [depth, height, width] = geometry.axes;
-  const bool routes = to == Direction::kBackward && problem.reduction == Reduction::kExtreme;
-  if (geometry.samples != nullptr) return routes;
-  if (geometry.any_axis([](const auto& axis) { return axis.may_have_empty_windows(); })) {
-    return false;
-  }
-  const double columns =
-      static_cast<double>(width.sources(to)) / static_cast<double>(width.results(to));
-  const double taps =
-      mean_taps(depth, to) * run_taps(height, to, routes) * columns + run_taps(width, to, routes);
-  const double tap_cost = packs == Packs::kChannels ? tuning::kChannelTapsPerTileTap
-                          : packs == Packs::kPlanes ? tuning::kPlaneTapsPerTileTap
-                                                    : 1;
-  return (taps + tuning::kTileOverheadTaps) * tap_cost < mean_taps(geometry, to);
-}
 
 std::optional<TileShape> find_tile_shape(const Geometry<int64_t>& geometry, Direction to,
                                          int64_t state_bytes) {

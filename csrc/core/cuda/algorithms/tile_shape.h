@@ -1,4 +1,4 @@
-// Whether tiles pay, and how large they are.
+// How large tiles are, if one fits in shared memory.
 #pragma once
 
 #include <optional>
@@ -19,11 +19,6 @@ struct TileShape {
   }
   int32_t states() const { return bands * rows * (source_pitch() + result_pitch()); }
 };
-
-// What the threads of the other algorithms would take at once.
-enum class Packs : uint8_t { kNone, kPlanes, kChannels };
-
-bool gains_from_tiles(const Problem& problem, Packs packs);
 
 std::optional<TileShape> find_tile_shape(const Geometry<int64_t>& geometry, Direction to,
                                          int64_t state_bytes);

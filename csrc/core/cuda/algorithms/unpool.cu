@@ -1,6 +1,7 @@
 // Unpooling. Indices usually come from windows that tile the plane, and then one pass does it all.
 // That pass also notices any other indices, which three more passes then put right.
 #include "core/base/element.h"
+#include "core/choices.h"
 #include "core/cuda/device/launch.h"
 #include "core/cuda/kernels.h"
 #include "core/window/taps.h"
@@ -122,7 +123,10 @@ void move_in_cells(const Unpooling& problem, const Tensors<Index, Bits>& tensors
     kernel.cell[a] = kernel.unpooled[a] / kernel.pooled[a];
     largest_cell *= kernel.cell[a] + kernel.unpooled[a] % kernel.pooled[a];
   }
-  const bool has_cells = largest_cell <= tuning::kMostCellElements;
+  const bool has_cells =
+      !is_forced(Choice::kAnywhere) &&
+      takes(Choice::kCells, possible_and(largest_cell <= tuning::kMostCellElements));
+  record_plan([&] { return std::string(name_of(has_cells ? Choice::kCells : Choice::kAnywhere)); });
   launch(SetStrays<Index, Bits>{tensors, !has_cells}, 1, runtime);
   if (has_cells) launch(kernel, problem.outer * problem.pooled * problem.inner, runtime);
 }

@@ -69,6 +69,11 @@ struct Adjacent {
   };
 };
 
+// The planes that threads go through if each takes `count` at once.
+inline int64_t outer_left_by(int count, int64_t outer) {
+  return std::min(in_whole_sectors(ceil_div<int64_t>(outer, count)), outer);
+}
+
 // The same place in several planes. Each takes an access of its own, but they share all the
 // arithmetic of windows. Where the planes do not divide evenly, the last shares overlap, and both
 // write the same results.
@@ -76,9 +81,7 @@ template <int kCount>
 struct Apart {
   static constexpr int kElements = kCount;
   static constexpr int kChannels = 1;
-  static int64_t outer_left(int64_t outer) {
-    return std::min(in_whole_sectors(ceil_div<int64_t>(outer, kCount)), outer);
-  }
+  static int64_t outer_left(int64_t outer) { return outer_left_by(kCount, outer); }
 
   template <class Void>
   class Tensor {

@@ -15,14 +15,14 @@ struct ArgMaxJob : ExtremeJob<ArgMax, T, /*kPairsHalves=*/false> {
 
 void argmax_forward(const Problem& problem, IndexWidth width, Runtime& runtime) {
   for_any_type(problem.dtype, [&]<class T>() {
+    const Plan plan = recorded_plan<ArgMaxJob<T>>(problem, width);
     if constexpr (kIsHalf<T>) {
       // A pair's codes have 16 bits, which only the offsets of a strip are sure to fit.
-      if (width == IndexWidth::kNarrow && problem.winner_format == Winners::kOffset8 &&
-          try_strips<ExtremeJob<ArgMax, T, /*kPairsHalves=*/true>>(problem, runtime)) {
-        return;
+      if (plan.algorithm == Choice::kStrips && problem.winner_format == Winners::kOffset8) {
+        return run_strips<ExtremeJob<ArgMax, T, /*kPairsHalves=*/true>>(problem, plan, runtime);
       }
     }
-    run_job<ArgMaxJob<T>>(problem, width, runtime);
+    run_plan<ArgMaxJob<T>>(problem, plan, runtime);
   });
 }
 

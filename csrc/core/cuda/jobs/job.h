@@ -1,4 +1,4 @@
-// The planner: picks the algorithm, and the packs that it works on.
+// Launches the kernel that a plan names, for one job.
 //
 // A job is a class with `Source<Access, Index>` and `Sink<Access, Index>`, each made from a
 // Problem, and the members of `JobDefaults`. Forward it also has `RowSource<Access>`, whose halves
@@ -11,7 +11,7 @@
 #include "core/cuda/algorithms/stencil.h"
 #include "core/cuda/algorithms/strip.h"
 #include "core/cuda/algorithms/tile.h"
-#include "core/cuda/kernels.h"
+#include "core/cuda/plan.h"
 
 namespace fastpool::cuda {
 
@@ -19,6 +19,7 @@ template <class T, Direction kDirection>
 struct JobDefaults {
   static constexpr Direction kTo = kDirection;
   static constexpr int kPack = kPackElements<T>;
+  using Planes = Apart<std::max(kPack, tuning::kFewestPackPlanes)>;
   template <int kStride>
   using StripPlanes = Apart<tuning::strip_planes(sizeof(T), kStride, kTo == Direction::kForward)>;
   // Strips are most of the build time, so they are for the types that networks run in.
@@ -40,91 +41,98 @@ struct Ends {
   typename Job::template Sink<Access, Index> sink;
 };
 
-template <class Job, int kStride>
-bool try_strips_at(const Problem& problem, Runtime& runtime) {
-  const auto run = [&]<class Access>() {
-    const Ends<Job, Access> on(problem);
-    return try_strip<Job::kTo, kStride>(on.geometry, on.source, on.sink, runtime);
-  };
-  if (has_channel_packs(problem, Job::kPack)) {
-    return run.template operator()<Adjacent<Job::kPack>>();
-  }
-  return run.template operator()<typename Job::template StripPlanes<kStride>>();
+template <class Job>
+constexpr Abilities abilities_of() {
+  using State = typename Job::template Sink<Single, int32_t>::State;
+  return {Job::kPack,     Job::Planes::kElements, sizeof(State),
+          State::kRounds, Job::kHasStrips,        Job::kUnrollsLoads};
 }
 
 template <class Job>
-bool try_strips(const Problem& problem, Runtime& runtime) {
-  const int64_t stride = problem.geometry.axes[kWidth].stride;
-  return (stride == 1 && try_strips_at<Job, 1>(problem, runtime)) ||
-         (stride == 2 && try_strips_at<Job, 2>(problem, runtime));
+void run_strips(const Problem& problem, const Plan& plan, Runtime& runtime) {
+  const auto run = [&]<int kStride, class Access>() {
+    const Ends<Job, Access> on(problem);
+    launch_strips<Job::kTo, kStride>(on.geometry, on.source, on.sink, runtime);
+  };
+  const auto run_at = [&]<int kStride>() {
+    plan.packs == Packs::kChannels
+        ? run.template operator()<kStride, Adjacent<Job::kPack>>()
+        : run.template operator()<kStride, typename Job::template StripPlanes<kStride>>();
+  };
+  problem.geometry.axes[kWidth].stride == 1 ? run_at.template operator()<1>()
+                                            : run_at.template operator()<2>();
 }
 
 template <class Job, class Index, class Source, class Sink>
-void run_on_any_windows(const Geometry<int64_t>& geometry, const Source& source, const Sink& sink,
-                        Runtime& runtime) {
+void run_on_any_windows(const Geometry<int64_t>& geometry, const Plan& plan, const Source& source,
+                        const Sink& sink, Runtime& runtime) {
   constexpr Direction kTo = Job::kTo;
   if constexpr (Job::kUnrollsLoads && Source::State::kElements > 1) {
-    if (try_stencil<kTo>(geometry, source, sink, runtime)) return;
+    if (plan.algorithm == Choice::kStencil) {
+      return launch_stencil<kTo>(geometry, plan.stencil_planes, source, sink, runtime);
+    }
   }
   if constexpr (kTo == Direction::kForward) {
-    if (try_reduce<Index, Job::kUnrollsLoads>(geometry, source, sink, runtime)) return;
+    if (plan.algorithm == Choice::kReduce) {
+      return launch_reduce<Index, Job::kUnrollsLoads>(geometry, plan.workers, source, sink,
+                                                      runtime);
+    }
   }
-  general<kTo, Index>(geometry, source, sink, runtime);
+  if (plan.algorithm != Choice::kGeneral) throw_unsupported("this plan");
+  launch_general<kTo, Index>(geometry, source, sink, runtime);
 }
 
-// Packs for channels-first, where they lie along the width.
 template <class Job>
-bool try_row_packs(const Problem& problem, Runtime& runtime) {
+void run_with_row_packs(const Problem& problem, const Plan& plan, Runtime& runtime) {
   using Row = Adjacent<Job::kPack>;
   const Ends<Job, Single> on(problem);
   if constexpr (Job::kTo == Direction::kForward) {
-    const auto packed = in_packs(on.geometry, Job::kPack);
-    if (!packed || !problem.divisor.is_constant) return false;
     using RowPacks = typename Job::template RowSource<Row>;
     const FoldedSource<RowPacks, typename decltype(on.sink)::State> folded{
         RowPacks(with_aligned_tensors(problem, runtime))};
-    run_on_any_windows<Job, int32_t>(*packed, folded, on.sink, runtime);
-    return true;
+    const auto packed = in_packs(on.geometry, Job::kPack);
+    if (!packed) throw_unsupported("these windows in packs of a row");
+    run_on_any_windows<Job, int32_t>(*packed, plan, folded, on.sink, runtime);
   } else {
-    if (!can_spread(problem, Job::kPack)) return false;
     const Ends<Job, Row> packs(with_aligned_tensors(problem, runtime));
-    spread(on.geometry, on.source, packs.sink, runtime);
-    return true;
+    launch_spread(on.geometry, on.source, packs.sink, runtime);
   }
 }
 
-template <class Job, class Access, class Index = int32_t>
-void run_with(const Problem& problem, Runtime& runtime) {
-  const Ends<Job, Access, Index> on(problem);
-  run_on_any_windows<Job, Index>(on.geometry, on.source, on.sink, runtime);
+template <class Job>
+void run_plan(const Problem& problem, const Plan& plan, Runtime& runtime) {
+  const auto run_with = [&]<class Access, class Index = int32_t>() {
+    const Ends<Job, Access, Index> on(problem);
+    run_on_any_windows<Job, Index>(on.geometry, plan, on.source, on.sink, runtime);
+  };
+  if (plan.width == IndexWidth::kWide) return run_with.template operator()<Single, int64_t>();
+  if constexpr (Job::kHasStrips) {
+    if (plan.algorithm == Choice::kStrips) return run_strips<Job>(problem, plan, runtime);
+  }
+  if constexpr (Job::kUnrollsLoads) {
+    if (plan.algorithm == Choice::kTiles) {
+      const Ends<Job, Single> on(problem);
+      return launch_tiles<Job::kTo>(on.geometry, plan.tile, on.source, on.sink, runtime);
+    }
+  }
+  if constexpr (Job::kPack > 1) {
+    if (plan.packs == Packs::kChannels) return run_with.template operator()<Adjacent<Job::kPack>>();
+    if (plan.packs == Packs::kRow) return run_with_row_packs<Job>(problem, plan, runtime);
+  }
+  if (plan.packs == Packs::kPlanes) return run_with.template operator()<typename Job::Planes>();
+  run_with.template operator()<Single>();
+}
+
+template <class Job>
+Plan recorded_plan(const Problem& problem, IndexWidth width) {
+  const Plan plan = make_plan(problem, width, abilities_of<Job>());
+  record_plan([&] { return describe(plan); });
+  return plan;
 }
 
 template <class Job>
 void run_job(const Problem& problem, IndexWidth width, Runtime& runtime) {
-  if (width == IndexWidth::kWide) return run_with<Job, Single, int64_t>(problem, runtime);
-  using Planes = Apart<std::max(Job::kPack, tuning::kFewestPackPlanes)>;
-  const Geometry<int64_t>& geometry = problem.geometry;
-  Packs packs = Packs::kNone;
-  if (geometry.samples == nullptr && 2 * geometry.outer > Planes::kElements) packs = Packs::kPlanes;
-  if (has_channel_packs(problem, Job::kPack)) packs = Packs::kChannels;
-  if constexpr (Job::kHasStrips) {
-    if (try_strips<Job>(problem, runtime)) return;
-  }
-  if constexpr (Job::kUnrollsLoads) {
-    const Ends<Job, Single> on(problem);
-    // Tiles add in an order of their own, so sums choose as if the planes were many.
-    const bool as_planes = packs == Packs::kNone && problem.adds();
-    if (gains_from_tiles(problem, as_planes ? Packs::kPlanes : packs) &&
-        try_tiles<Job::kTo>(on.geometry, on.source, on.sink, runtime)) {
-      return;
-    }
-  }
-  if constexpr (Job::kPack > 1) {
-    if (packs == Packs::kChannels) return run_with<Job, Adjacent<Job::kPack>>(problem, runtime);
-    if (try_row_packs<Job>(problem, runtime)) return;
-  }
-  if (packs == Packs::kPlanes) return run_with<Job, Planes>(problem, runtime);
-  run_with<Job, Single>(problem, runtime);
+  run_plan<Job>(problem, recorded_plan<Job>(problem, width), runtime);
 }
 
 }  // namespace fastpool::cuda
