@@ -23,7 +23,9 @@ function(add_instruction_set name)
   add_library(${name} OBJECT ${simd_sources})
   target_link_libraries(${name} PRIVATE headers)
   # The kernels say themselves what to inline and specialise; GCC's own copies only cost time.
+  # Unaligned, a short loop's speed moves by a tenth with any change to the code before it.
   target_compile_options(${name} PRIVATE -DCPU_CAPABILITY=${name} ${ARGN}
+    -falign-functions=64 -falign-loops=32
     $<$<CXX_COMPILER_ID:GNU>:-fno-ipa-cp -fno-ipa-sra -fno-partial-inlining>)
   target_link_libraries(fastpool_core PRIVATE $<TARGET_OBJECTS:${name}>)
   add_dependencies(fastpool_core ${name})

@@ -37,14 +37,19 @@ class SmallVector {
 
   void clear() { size_ = 0; }
 
+  void reserve(size_t size) {
+    if (size > capacity_) grow(size);
+  }
+
   // New items are not zeroed, and may hold what an earlier one did.
   void resize_for_overwrite(size_t size) {
-    if (size > capacity_) grow(size);
+    reserve(size);
     size_ = size;
   }
 
   T& emplace_back() { return push_for_overwrite() = T{}; }
-  void push_back(T item) { push_for_overwrite() = std::move(item); }
+  // `item` must not be one of its own, which growing would move.
+  void push_back(const T& item) { push_for_overwrite() = item; }
 
  private:
   T& push_for_overwrite() {

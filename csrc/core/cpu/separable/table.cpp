@@ -43,6 +43,7 @@ int64_t end_of_steady(const Axis<int64_t>& axis, Direction to, const Run& run, i
 void fill_runs(Table& table, const Axis<int64_t>& axis, Direction to, const Pass& pass,
                bool has_code) {
   table.runs.clear();
+  if (pass.slides) table.runs.reserve(table.results.count);
   const int64_t end = table.results.first + table.results.count;
   int64_t most_taps = 0;
   for (int64_t x = table.results.first; x < end; ++x) {
