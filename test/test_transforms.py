@@ -87,6 +87,21 @@ def test_fx_of_modules_and_traced_sizes():
     assert_close(torch.fx.symbolic_trace(fastpool.convert(model))(x), expected)
 
 
+@pytest.mark.parametrize("padding", [0, 1])
+def test_fx_keeps_the_gradient_of_an_exponent(padding):
+    class GeneralisedMean(torch.nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.power = torch.nn.Parameter(torch.tensor(3.0))
+
+        def forward(self, x):
+            return F.lp_pool2d(x, self.power, 3, padding=padding).sum()
+
+    model, x = GeneralisedMean(), torch.rand(2, 3, 6, 6)
+    traced = torch.fx.symbolic_trace(model)
+    assert_close(*(torch.autograd.grad(each(x), model.power) for each in (traced, model)))
+
+
 def saved_and_loaded(program):
     stored = io.BytesIO()
     torch.export.save(program, stored)

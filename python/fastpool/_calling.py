@@ -59,7 +59,7 @@ def caller(name: str, overload: str = "") -> Callable[..., Any]:
             if isinstance(power, float) and math.isinf(power):
                 return _lp.with_infinite_exponent(rank, given)
             return call_torchs(shown, given)
-        if isinstance(power, torch.Tensor):
+        if isinstance(power, (torch.Tensor, torch.fx.Proxy)):
             return _lp.with_tensor_exponent(rank, given)
         return call_op(given)
 

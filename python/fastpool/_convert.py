@@ -26,7 +26,7 @@ def _new_converted(cls: type[Module]) -> Module:
 torch.serialization.add_safe_globals([_new_converted])
 
 
-def reduce_as(cls: type[Module], module: Module) -> Any:
+def reduce_as(cls: type, module: Module) -> Any:
     """A bound method would keep a shallow copy tied to the original, and would not pickle."""
     state = module.__getstate__()
     if isinstance(state, dict):

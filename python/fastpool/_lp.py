@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.overrides import handle_torch_function
 
 from fastpool._arguments import convert_argument, to_ints
 from fastpool._library import native
@@ -24,6 +25,8 @@ def _window(arguments: Mapping[str, Any]) -> dict[str, Any]:
 def with_tensor_exponent(rank: int, arguments: Mapping[str, Any]) -> Tensor:
     """The exponent broadcasts against the input and the output, and gets a gradient."""
     name, power, window = f"lp_pool{rank}d", arguments["norm_type"], _window(arguments)
+    if isinstance(power, torch.fx.Proxy):  # which may turn out to be a number
+        return handle_torch_function(_function("lp_pool", rank), (power,), *arguments.values())
     input = convert_argument(name, "self", arguments["self"], rank)
     if not torch.compiler.is_dynamo_compiling():
         native.check_storage(name, "input", input)

@@ -61,6 +61,12 @@ struct Replacement {
     }
   }
 
+  void run_original(Slot slot, const c10::OperatorHandle& op, c10::DispatchKeySet keys,
+                    Stack* stack) const {
+    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): only slots that have one are routed
+    originals[slot]->callBoxed(op, keys, stack);
+  }
+
   Call call_on(const Stack& stack) const {
     return {ours.name.c_str(), ours.rank, positions, torch::jit::last(stack, argument_count)};
   }
@@ -113,7 +119,7 @@ template <Slot kSlot>
 void route_forward(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack) {
   const Replacement& replacement = replacements().at(op);
   const PublicOp& ours = replacement.ours;
-  const auto run_original = [&] { replacement.originals[kSlot]->callBoxed(op, keys, stack); };
+  const auto run_original = [&] { replacement.run_original(kSlot, op, keys, stack); };
   const Call call = replacement.call_on(*stack);
   if (!is_overriding() || !has_kernel_for(ours, call.input())) return run_original();
   if (kSlot == kCpu || kSlot == kCuda || takes_whole_call(op, ours, call.input())) {
@@ -135,7 +141,7 @@ void route_backward(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Sta
     gradient =
         claimed_backward(call, torch::jit::peek(*stack, 0, replacement.argument_count).toTensor());
   }
-  if (!gradient.defined()) return replacement.originals[kSlot]->callBoxed(op, keys, stack);
+  if (!gradient.defined()) return replacement.run_original(kSlot, op, keys, stack);
   torch::jit::drop(*stack, replacement.argument_count);
   stack->emplace_back(std::move(gradient));
 }
