@@ -215,6 +215,15 @@ def test_revert_names_the_modules_that_stay():
     assert not uses_fastpool(lambda: model[0](x))
 
 
+@pytest.mark.parametrize("size", [3, (3,), [3], np.int64(3)], ids=repr)
+@pytest.mark.parametrize("name", ["MaxPool1d", "AvgPool2d", "MaxPool3d", "AdaptiveAvgPool1d"])
+def test_every_form_that_torch_accepts_builds_torchs_class(name, size):
+    x = torch.randn(1, 2, *[6] * int(name[-2]))
+    ours, theirs = (getattr(nn, name)(size) for nn in (fastpool.nn, torch.nn))
+    assert type(ours) is type(theirs)
+    assert_close(ours(x), theirs(x))
+
+
 def test_the_repr_of_an_array():
     assert "padding=[0 0]" in repr(fastpool.nn.AvgPool2d(2, 2, np.array([0, 0])))
     assert "dilation=array" in repr(fastpool.nn.LPPool2d(2, 2, dilation=np.array([2, 1])))

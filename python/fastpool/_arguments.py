@@ -15,10 +15,6 @@ def _refuse(op: str, name: str, expected: str, value: Any) -> TypeError:
     return TypeError(f"{op}(): {name} must be {expected}, but got {value!r}")
 
 
-def rank_of(name: str) -> int:
-    return next(int(letter) for letter in name if letter.isdigit())
-
-
 def is_sequence(value: Any) -> bool:
     if isinstance(value, (list, tuple, range)):
         return True

@@ -8,13 +8,13 @@ import torch
 from torch.compiler import is_dynamo_compiling
 
 from fastpool import _lp
-from fastpool._arguments import convert_argument, rank_of, to_adaptive_size, to_padding
+from fastpool._arguments import convert_argument, to_adaptive_size, to_padding
+from fastpool._families import POOLINGS
 from fastpool._library import native
 from fastpool._torch_functions import (
     CURRENT,
     ORIGINAL,
     call_torchs,
-    function_for,
     goes_through_torch,
     is_in_onnx_export,
 )
@@ -43,22 +43,19 @@ def caller(name: str, overload: str = "") -> Callable[..., Any]:
     overloads = {form: getattr(packet, form) for form in packet.overloads()} | {"": plain}
     parameters = tuple(argument.name for argument in plain._schema.arguments)
     shown = name.removesuffix("_values")
-    is_adaptive = name.startswith("adaptive")
-    rank = rank_of(name)
+    pooling = POOLINGS[shown]
+    function, rank, windows = pooling.function, pooling.rank, pooling.family.windows
     entry = native.entry(name, overload)
-    function = function_for(shown)
     original = ORIGINAL.get(function)
-    has_output_size = is_adaptive or "indices" in parameters
-    # A fractional op's arguments are not its function's, which therefore asks for itself.
-    mirrors_function = "random_samples" not in parameters
 
     def call_with_any_arguments(values: tuple[Any, ...]) -> Any:
         given = dict(zip(parameters, values, strict=True))
         power = given.get("norm_type")
-        if mirrors_function and goes_through_torch(shown, given):
+        # A fractional op's arguments are not its function's, which therefore asks for itself.
+        if windows != "fractional" and goes_through_torch(pooling, given):
             if isinstance(power, float) and math.isinf(power):
                 return _lp.with_infinite_exponent(rank, given)
-            return call_torchs(shown, given)
+            return call_torchs(pooling, given)
         if isinstance(power, (torch.Tensor, torch.fx.Proxy)):
             return _lp.with_tensor_exponent(rank, given)
         return call_op(given)
@@ -71,7 +68,7 @@ def caller(name: str, overload: str = "") -> Callable[..., Any]:
             if parameter == "padding" and "per_side" in overloads:
                 form, padding = to_padding(shown, value, rank)
                 arguments[parameter] = padding.pop(parameter)
-            elif parameter == "output_size" and is_adaptive:
+            elif parameter == "output_size" and windows == "adaptive":
                 arguments[parameter] = to_adaptive_size(shown, given["self"], value, rank)
             else:
                 arguments[parameter] = convert_argument(shown, parameter, value, rank)
@@ -79,7 +76,7 @@ def caller(name: str, overload: str = "") -> Callable[..., Any]:
         if is_in_onnx_export():
             from fastpool._onnx import from_standard_ops
 
-            return from_standard_ops(name, rank, arguments)
+            return from_standard_ops(shown, arguments)
         if torch.jit.is_tracing():
             arguments = {key: _traced(key, value) for key, value in arguments.items()}
         return overloads[form](*arguments.values())
@@ -91,7 +88,8 @@ def caller(name: str, overload: str = "") -> Callable[..., Any]:
             result = entry(*values) if CURRENT.get(function) is original else NotImplemented
             return call_with_any_arguments(values) if result is NotImplemented else result
         except RuntimeError as error:
-            if has_output_size and type(error) is RuntimeError and str(error).startswith(shown):
+            is_ours = type(error) is RuntimeError and str(error).startswith(shown)
+            if is_ours and windows in ("adaptive", "unpooled"):
                 raise SizeError(*error.args) from None
             raise
 

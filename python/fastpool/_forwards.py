@@ -3,7 +3,6 @@
 Each serves every rank of its family, in Python and in TorchScript.
 """
 
-import re
 from collections.abc import Callable
 from typing import Any, Optional
 
@@ -11,15 +10,11 @@ import torch
 from torch import Tensor
 
 from fastpool import functional
+from fastpool._families import MODULES, POOLINGS
 
 Forward = Callable[..., Any]
 # torch's unpooling modules name none, and so do not script.
 UNPOOL_CONSTANTS = ["kernel_size", "stride", "padding"]
-
-
-def function_name(cls: type) -> str:
-    """`AdaptiveMaxPool2d` calls `adaptive_max_pool2d`, and `LPPool2d` calls `lp_pool2d`."""
-    return re.sub("(?<=.)(?=[A-Z][a-z])", "_", cls.__name__).lower()
 
 
 def _max(function: Any) -> Forward:
@@ -102,25 +97,19 @@ def _unpool(function: Any) -> Forward:
     return forward
 
 
-_MAKERS = {
-    "max_pool": _max,
-    "avg_pool": _avg,
-    "lp_pool": _lp,
-    "adaptive_avg_pool": _adaptive_avg,
-    "adaptive_max_pool": _adaptive_extreme,
-    "adaptive_min_pool": _adaptive_extreme,
-    "fractional_max_pool": _fractional,
-    "max_unpool": _unpool,
-}
-
-
 def forward_calling(name: str) -> Forward:
-    make = _avg_1d if name == "avg_pool1d" else _MAKERS[name[:-2]]
-    return make(getattr(functional, name))
+    function, pooling = getattr(functional, name), POOLINGS[name]
+    windows, reduction = pooling.family.windows, pooling.family.reduction
+    if windows == "regular":
+        average = _avg_1d if pooling.rank == 1 else _avg
+        return {"max": _max, "average": average, "lp": _lp}[reduction](function)
+    adaptive = _adaptive_avg if reduction == "average" else _adaptive_extreme
+    return {"adaptive": adaptive, "fractional": _fractional, "unpooled": _unpool}[windows](function)
 
 
 #: For the `forward` of each of torch's pooling classes, the one that takes its place.
 OF_TORCHS_CLASSES: dict[Any, Forward] = {
-    cls.forward: forward_calling(function_name(cls))
-    for cls in (getattr(torch.nn, name) for name in torch.nn.modules.pooling.__all__)
+    getattr(torch.nn, name).forward: forward_calling(pooling.function)
+    for name, pooling in MODULES.items()
+    if hasattr(torch.nn, name)
 }

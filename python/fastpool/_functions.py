@@ -14,6 +14,7 @@ from torch.overrides import handle_torch_function
 
 from fastpool._arguments import is_sequence
 from fastpool._calling import caller
+from fastpool._families import POOLINGS
 from fastpool._torch_functions import call_torchs, goes_through_torch
 
 _Item = TypeVar("_Item")
@@ -277,7 +278,8 @@ def _fractional_samples(input: Tensor, rank: int, given: Optional[Tensor]) -> Te
 def fractional_max_pool(name: str) -> tuple[Function, Function]:
     op, indices_op = _op(f"{name}_values"), _op(f"{name}_with_indices")
     call, call_for_indices = caller(f"{name}_values"), caller(f"{name}_with_indices")
-    rank = _two if name.endswith("2d") else _three
+    pooling = POOLINGS[name]
+    rank = _two if pooling.rank == 2 else _three
 
     def run(input: Any, kernel_size: Any, size: Any, ratio: Any, indices: Any, samples: Any) -> Any:
         given = {
@@ -288,8 +290,8 @@ def fractional_max_pool(name: str) -> tuple[Function, Function]:
             "return_indices": indices,
             "_random_samples": samples,
         }
-        if goes_through_torch(name, given):
-            return call_torchs(name, given)
+        if goes_through_torch(pooling, given):
+            return call_torchs(pooling, given)
         if isinstance(input, torch.fx.Proxy):
             return handle_torch_function(values, (input,), *given.values())
         if size is None:

@@ -9,7 +9,8 @@ import torch
 from torch import Tensor
 
 from fastpool import functional
-from fastpool._arguments import rank_of, to_padding
+from fastpool._arguments import to_padding
+from fastpool._families import MODULES
 from fastpool._forwards import Forward
 from fastpool._torch_functions import is_everywhere
 
@@ -26,7 +27,7 @@ class AnyPadding(torch.nn.Module):
         """Stores the padding as the ops take it: one argument, and perhaps one more at the end."""
         name = type(self).__name__
         rank = next(
-            rank_of(c.__name__) for c in type(self).__mro__ if c.__module__ == "fastpool.nn"
+            MODULES[c.__name__].rank for c in type(self).__mro__ if c.__module__ == "fastpool.nn"
         )
         padding, self._dilation = self._padding_and_dilation()
         self._padding, *after = to_padding(name, padding, rank)[1].values()

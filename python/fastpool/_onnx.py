@@ -13,6 +13,7 @@ from torch import Tensor
 
 from fastpool import _onnx_sums as sums
 from fastpool import _onnx_tables as tables
+from fastpool._families import POOLINGS, Family, Pooling
 from fastpool._onnx_extremes import Extreme, as_dtype_of
 from fastpool._onnx_sizes import Arguments, Size, traced_both_ways
 from fastpool._onnx_windows import adaptive_axes, fractional_taps, per_axis, regular_axes
@@ -32,34 +33,34 @@ def _unpool(x: Tensor, rank: int, arguments: Arguments) -> Tensor:
     return tables.unpooled(x, indices, size[-rank:])
 
 
-def _extreme(name: str) -> Extreme:
-    return Extreme(smallest="min" in name, with_indices=name.endswith("indices"))
+def _extreme(pooling: Pooling) -> Extreme:
+    return Extreme(pooling.family.reduction == "min", pooling.with_indices)
 
 
-def _summed(name: str, x: Tensor, sizes: list[Size], arguments: Arguments) -> Tensor:
-    if name.startswith("adaptive"):
+def _summed(family: Family, x: Tensor, sizes: list[Size], arguments: Arguments) -> Tensor:
+    if family.windows == "adaptive":
         return sums.adaptive_average(x, adaptive_axes(x, sizes, arguments))
     axes = regular_axes(x, sizes, arguments)
-    if name.startswith("sum"):
+    if family.reduction == "sum":
         return sums.total(x, axes)
-    if name.startswith("lp"):
+    if family.reduction == "lp":
         return sums.lp(x, axes, arguments["norm_type"])
     return sums.average(x, axes, arguments["count_include_pad"], arguments.get("divisor_override"))
 
 
-def _pool(name: str, x: Tensor, sizes: list[Size], arguments: Arguments) -> Any:
-    if "max" not in name and "min" not in name:
-        return as_dtype_of(x, _summed(name, x, sizes, arguments))
-    if name.startswith("adaptive"):
-        return _extreme(name).adaptive(x, adaptive_axes(x, sizes, arguments))
-    return _extreme(name).regular(x, regular_axes(x, sizes, arguments))
+def _pool(pooling: Pooling, x: Tensor, sizes: list[Size], arguments: Arguments) -> Any:
+    if pooling.family.reduction not in ("max", "min"):
+        return as_dtype_of(x, _summed(pooling.family, x, sizes, arguments))
+    if pooling.family.windows == "adaptive":
+        return _extreme(pooling).adaptive(x, adaptive_axes(x, sizes, arguments))
+    return _extreme(pooling).regular(x, regular_axes(x, sizes, arguments))
 
 
-def _traced_pool(name: str, x: Tensor, rank: int, arguments: Arguments) -> Any:
-    if x.dim() == rank + 2:
-        return traced_both_ways(partial(_pool, name, x), x, rank, arguments)
+def _traced_pool(pooling: Pooling, x: Tensor, arguments: Arguments) -> Any:
+    if x.dim() == pooling.rank + 2:
+        return traced_both_ways(partial(_pool, pooling, x), x, pooling.rank, arguments)
     # ONNX's nodes need a batch, which the TorchScript exporter does not add.
-    result = _traced_pool(name, x.unsqueeze(0), rank, arguments)
+    result = _traced_pool(pooling, x.unsqueeze(0), arguments)
     if isinstance(result, tuple):
         return tuple(each.squeeze(0) for each in result)
     return result.squeeze(0)
@@ -67,17 +68,18 @@ def _traced_pool(name: str, x: Tensor, rank: int, arguments: Arguments) -> Any:
 
 # Dynamo, which traces the branches of `torch.cond`, would show a dynamic size as an int.
 @torch.compiler.allow_in_graph
-def from_standard_ops(name: str, rank: int, arguments: Arguments) -> Any:
-    """The result of the op `name`, whose arguments have been converted."""
-    x = arguments["self"]
+def from_standard_ops(name: str, arguments: Arguments) -> Any:
+    """The result of the function `name`, whose arguments have been converted."""
+    x, pooling = arguments["self"], POOLINGS[name]
+    rank = pooling.rank
     if x.dim() not in (rank + 1, rank + 2):
         raise RuntimeError(
             f"{name}(): input must have {rank + 1} or {rank + 2} dimensions, but has {x.dim()}"
         )
-    if name.startswith("max_unpool"):
+    if pooling.family.windows == "unpooled":
         return _unpool(x, rank, arguments)
-    if name.startswith("fractional"):
-        return _extreme(name).by_tables(x, fractional_taps(x, rank, arguments))
+    if pooling.family.windows == "fractional":
+        return _extreme(pooling).by_tables(x, fractional_taps(x, rank, arguments))
     if torch.jit.is_tracing():
-        return _traced_pool(name, x, rank, arguments)
-    return _pool(name, x, list(x.shape[-rank:]), arguments)
+        return _traced_pool(pooling, x, arguments)
+    return _pool(pooling, x, list(x.shape[-rank:]), arguments)

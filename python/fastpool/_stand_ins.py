@@ -10,8 +10,8 @@ from typing import Any
 import torch
 
 from fastpool._convert import convert_module, reduce_as
-from fastpool._forwards import function_name
-from fastpool._torch_functions import added_parameters, torch_takes
+from fastpool._families import MODULES
+from fastpool._torch_functions import torch_takes
 
 _OUR_ATTRIBUTES = ("_has_additions", "_padding", "_after", "_dilation")
 
@@ -62,11 +62,11 @@ def _settle(module: Any) -> None:
     torchs = _torchs_class(type(module))
     if torchs is None:
         return
-    name = function_name(torchs)
-    if not torch_takes(name, vars(module)):
+    pooling = MODULES[torchs.__name__]
+    if not torch_takes(pooling, vars(module)):
         module.__class__ = type(module)._extended
         return
-    for attribute in (*added_parameters(name), *_OUR_ATTRIBUTES):
+    for attribute in (*dict(pooling.family.added), *_OUR_ATTRIBUTES):
         vars(module).pop(attribute, None)
     module.__class__ = torchs
     convert_module(module)

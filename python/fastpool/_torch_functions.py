@@ -14,13 +14,13 @@ from torch.fx import Proxy
 from torch.overrides import _get_current_function_mode_stack
 from torch.utils._device import DeviceContext
 
-from fastpool._arguments import is_sequence, rank_of
+from fastpool._arguments import is_sequence
+from fastpool._families import POOLINGS, Pooling
 from fastpool._library import native
 
 #: Profilers replace these in place, so this is read at each call.
 CURRENT = vars(torch.nn.functional)
-ORIGINAL = {name: function for name, function in CURRENT.items() if "_pool" in name}
-ORIGINAL |= {f"max_unpool{rank}d": CURRENT[f"max_unpool{rank}d"] for rank in (1, 2, 3)}
+ORIGINAL = {name: CURRENT[name] for name in POOLINGS if name in CURRENT}
 
 _SIZES = ("kernel_size", "stride", "padding", "dilation", "output_size", "output_ratio")
 
@@ -44,18 +44,6 @@ def is_in_onnx_export() -> bool:
     return torch.onnx.is_in_onnx_export()
 
 
-def function_for(name: str) -> str:
-    """People and modules ask for indices with an argument, and tools expect that call."""
-    return name.removesuffix("_with_indices")
-
-
-def added_parameters(name: str) -> dict[str, int]:
-    """Those that our function has and torch's lacks, with the values that change nothing."""
-    if name.startswith("lp"):
-        return {"padding": 0, "dilation": 1}
-    return {"dilation": 1} if name.startswith("avg") else {}
-
-
 def _items(value: Any) -> list[Any]:
     return list(value) if is_sequence(value) else [value]
 
@@ -64,19 +52,19 @@ def is_everywhere(value: Any, number: int) -> bool:
     return all(isinstance(item, Integral) and item == number for item in _items(value))
 
 
-def _takes_form(name: str, parameter: str, value: Any) -> bool:
-    rank = rank_of(name)
+def _takes_form(pooling: Pooling, parameter: str, value: Any) -> bool:
+    rank, family = pooling.rank, pooling.family
     if isinstance(value, (list, tuple)):
         if any(is_sequence(item) for item in value):
             return False
-        if name.startswith(("max_pool", "avg_pool")) or parameter == "stride":
+        if parameter == "stride" or (family.windows == "regular" and family.reduction != "lp"):
             return True
-        if rank == 1 and (name.startswith("lp") or any(item is None for item in value)):
+        if rank == 1 and (family.reduction == "lp" or any(item is None for item in value)):
             return False
         return len(value) >= rank
     if value is None or isinstance(value, (torch.SymInt, Proxy)):
         return True
-    if parameter in ("output_size", "output_ratio"):
+    if parameter in ("output_size", "output_ratio") and rank > 1:
         return isinstance(value, int)
     return not isinstance(value, str) and not is_sequence(value)
 
@@ -89,46 +77,46 @@ def _takes_padding(arguments: Mapping[str, Any]) -> bool:
     )
 
 
-def _is_exported_with_dynamic_sizes(name: str, input: Any) -> bool:
+def _is_exported_with_dynamic_sizes(input: Any, rank: int) -> bool:
     if not is_exporting() or not isinstance(input, torch.Tensor):
         return False
     from torch.fx.experimental.symbolic_shapes import has_static_value
 
-    return not all(has_static_value(size) for size in input.shape[-rank_of(name) :])
+    return not all(has_static_value(size) for size in input.shape[-rank:])
 
 
-def _takes_input(name: str, input: Any, arguments: Mapping[str, Any]) -> bool:
+def _takes_input(pooling: Pooling, input: Any, arguments: Mapping[str, Any]) -> bool:
     if not isinstance(input, torch.Tensor):
         return True
-    if name == "avg_pool3d" and input.dim() >= 3:
-        for size, kernel in zip(input.shape[-3:], _items(arguments["kernel_size"]) * 3):  # noqa: B905
-            if isinstance(size, int) and isinstance(kernel, int) and size < kernel:
-                return False
-    if name == "fractional_max_pool3d" and _is_exported_with_dynamic_sizes(name, input):
+    if pooling.function == "avg_pool3d":
+        sizes = zip(input.shape[-3:], _items(arguments["kernel_size"]) * 3, strict=False)
+        if any(isinstance(n, int) and isinstance(k, int) and n < k for n, k in sizes):
+            return False
+    if pooling.function == "fractional_max_pool3d" and _is_exported_with_dynamic_sizes(input, 3):
         return False  # torch's op would fix them
-    if input.dtype == torch.bool:
-        return False
-    return input.is_floating_point() or not (name == "max_pool1d" or "adaptive_max" in name)
+    has_only_floats = pooling == POOLINGS["max_pool1d"] or (
+        pooling.family.windows == "adaptive" and pooling.family.reduction == "max"
+    )
+    return input.is_floating_point() or (input.dtype != torch.bool and not has_only_floats)
 
 
-def torch_takes(name: str, arguments: Mapping[str, Any]) -> bool:
-    """Whether torch has a function `name` that takes these arguments, which are as they were given.
+def torch_takes(pooling: Pooling, arguments: Mapping[str, Any]) -> bool:
+    """Whether torch has this function, and it takes these arguments just as they were given.
 
     A module's attributes will do for them, since those have the names of the parameters.
     """
-    added = added_parameters(name)
+    added = dict(pooling.family.added)
+    sizes = [each for each in _SIZES if each not in added]
     return (
-        name in ORIGINAL
+        pooling.function in ORIGINAL
         and all(is_everywhere(arguments.get(each, usual), usual) for each, usual in added.items())
-        and all(
-            _takes_form(name, each, arguments.get(each)) for each in _SIZES if each not in added
-        )
-        and (name.startswith("max_unpool") or _takes_padding(arguments))
-        and _takes_input(name, arguments.get("self"), arguments)
+        and all(_takes_form(pooling, each, arguments.get(each)) for each in sizes)
+        and (pooling.family.windows == "unpooled" or _takes_padding(arguments))
+        and _takes_input(pooling, arguments.get("self"), arguments)
     )
 
 
-def _is_watched(name: str, input: Any) -> bool:
+def _is_watched(function: str, input: Any) -> bool:
     hooks = torch._C._autograd._top_saved_tensors_default_hooks(True)
     if hooks is not None:
         # A recomputation must save what its forward did, so nothing else may count here. Hooks
@@ -138,31 +126,31 @@ def _is_watched(name: str, input: Any) -> bool:
         type(input) not in (torch.Tensor, torch.nn.Parameter)
         or torch._C._len_torch_dispatch_stack() > 0
         or not all(isinstance(mode, DeviceContext) for mode in _get_current_function_mode_stack())
-        or CURRENT.get(function_for(name)) is not ORIGINAL.get(function_for(name))
+        or CURRENT.get(function) is not ORIGINAL.get(function)
     )
 
 
-def goes_through_torch(name: str, arguments: Mapping[str, Any]) -> bool:
+def goes_through_torch(pooling: Pooling, arguments: Mapping[str, Any]) -> bool:
     input = arguments["self"]
     if is_in_onnx_export():
         return False
     if not is_dynamo_compiling() and native.is_in_overriding_call():
         return False  # someone has put our function in the place of torch's
     if isinstance(input, Proxy) or is_exporting():
-        return torch_takes(name, arguments)
+        return torch_takes(pooling, arguments)
     # torch's Lp is a formula, which is slower than our op and overflows where that does not.
-    if is_dynamo_compiling() or torch.jit.is_tracing() or name.startswith("lp"):
+    if is_dynamo_compiling() or torch.jit.is_tracing() or pooling.family.reduction == "lp":
         return False
-    return _is_watched(name, input) and torch_takes(name, arguments)
+    return _is_watched(pooling.function, input) and torch_takes(pooling, arguments)
 
 
-def call_torchs(name: str, arguments: Mapping[str, Any]) -> Any:
-    added = added_parameters(name)
+def call_torchs(pooling: Pooling, arguments: Mapping[str, Any]) -> Any:
+    function, added = pooling.function, dict(pooling.family.added)
     values = [value for parameter, value in arguments.items() if parameter not in added]
-    if name == "max_pool1d" and _is_exported_with_dynamic_sizes(name, values[0]):
-        return ORIGINAL["max_pool1d_with_indices"](*values)[0]  # the other would fix the length
-    function = function_for(name)
-    values += [True] * (function != name)
+    if pooling.with_indices:
+        values.append(True)  # as people and modules ask for them, and so as tools expect
+    elif function == "max_pool1d" and _is_exported_with_dynamic_sizes(values[0], 1):
+        return ORIGINAL[function](*values, True)[0]  # without indices, torch would fix the length
     if is_dynamo_compiling():
         return ORIGINAL[function](*values)
     return native.call_overriding(CURRENT[function], *values)

@@ -7,6 +7,7 @@ from torch import nn as _torch_nn
 
 from fastpool import _modules
 from fastpool import functional as functional
+from fastpool._families import MODULES
 from fastpool._forwards import UNPOOL_CONSTANTS, forward_calling
 from fastpool._stand_ins import StandIn
 from fastpool._submodules import SubmoduleFinder
@@ -192,10 +193,7 @@ class MaxUnpool3d(StandIn, _torch_nn.MaxUnpool3d):
     forward = forward_calling("max_unpool3d")
 
 
-__all__ = [
-    *(name for name in vars(_torch_nn) if not name.startswith("_")),
-    *(f"{name}{rank}d" for name in ("AdaptiveMinPool", "MinPool", "SumPool") for rank in (1, 2, 3)),
-]
+__all__ = sorted({*(name for name in vars(_torch_nn) if not name.startswith("_")), *MODULES})
 
 
 def __getattr__(name: str) -> Any:
