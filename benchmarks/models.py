@@ -39,20 +39,17 @@ def compare(step: Step, rounds: int, device: str) -> str:
 
 
 def saved_mebibytes(trainer: Trainer) -> float:
-    """What a forward pass keeps for its backward. On a GPU, the peak of the whole step."""
+    """The activations that a forward keeps. On a GPU, the peak of the whole step."""
     if trainer.images.is_cuda:
         torch.cuda.reset_peak_memory_stats()
         trainer.step()
         return torch.cuda.max_memory_allocated() / 2**20
-    sizes = {}
-
-    def pack(tensor: torch.Tensor) -> torch.Tensor:
-        sizes[tensor.untyped_storage().data_ptr()] = tensor.untyped_storage().nbytes()
-        return tensor
-
-    with torch.autograd.graph.saved_tensors_hooks(pack, lambda tensor: tensor):
-        trainer.step()
-    return sum(sizes.values()) / 2**20
+    # Saved-tensor hooks would change what is saved, so this counts what stays allocated.
+    with torch.profiler.profile(profile_memory=True) as profile:
+        outputs = trainer.model(trainer.images)
+    del outputs
+    events = profile.profiler.kineto_results.events()
+    return sum(each.nbytes() for each in events if each.name() == "[memory]") / 2**20
 
 
 def training(options: argparse.Namespace) -> None:
