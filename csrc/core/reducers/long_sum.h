@@ -1,4 +1,4 @@
-// A running sum whose error does not grow with its length, over the `Lanes` of reducers.h.
+// A running sum whose error does not grow with its length, over the `Lanes` of reducer.h.
 //
 // Terms go to `recent`, at the cost of a plain sum. Every few terms `settle` moves that into
 // `settled`, and leaves behind exactly what the move rounded off.

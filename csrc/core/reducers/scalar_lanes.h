@@ -1,4 +1,4 @@
-// The `Lanes` policy of reducers.h for one element at a time.
+// The `Lanes` policy of reducer.h for one element at a time.
 #pragma once
 
 #include <cmath>

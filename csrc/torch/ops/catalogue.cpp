@@ -29,7 +29,7 @@ class Lister {
             .rank = rank_,
             .run = run,
             .accepts = accepts,
-            .twin = name,
+            .aten_name = name,
             .float32_on_cpu = rank_ == 3};
   }
 
@@ -64,13 +64,13 @@ class Lister {
     const auto extreme = [&](const std::string& prefix, decltype(PublicOp::run) run) {
       PublicOp result = op(prefix + (smallest ? "min_pool" : "max_pool"), run, Accepts::kAnyReal);
       result.wanted.smallest = smallest;
-      if (smallest) result.twin.clear();
+      if (smallest) result.aten_name.clear();
       return result;
     };
     PublicOp regular = extreme("", extreme_pool);
     add_paddings(regular, window_, dilation_ + ", bool ceil_mode=False");
     regular.name += "_with_indices";
-    if (!smallest) regular.twin = regular.name;
+    if (!smallest) regular.aten_name = regular.name;
     regular.wanted.indices = true;
     regular.float32_on_cpu = false;
     add_paddings(regular, window_, dilation_ + ", bool ceil_mode=False");
@@ -88,11 +88,11 @@ class Lister {
         rank_ == 1 ? ints_ + "output_size" : sizes_);
 
     PublicOp sum = op("sum_pool", sum_pool, Accepts::kFloatsAndInt64);
-    sum.twin.clear();
+    sum.aten_name.clear();
     add_paddings(sum, window_, dilation_ + ", bool ceil_mode=False");
 
     PublicOp lp = op("lp_pool", lp_pool, Accepts::kFloats);
-    lp.twin = average.name;
+    lp.aten_name = average.name;
     lp.float32_on_cuda = true;  // torch's begins with `pow`
     add_paddings(lp, "float norm_type, " + window_ + "bool ceil_mode=False, ", dilation_);
   }
@@ -100,7 +100,7 @@ class Lister {
   void list_unpooling() {
     PublicOp unpool = op("max_unpool", max_unpool, Accepts::kFloats);
     unpool.float32_on_cpu = true;
-    unpool.twin = rank_ == 3 ? "max_unpool3d" : "max_unpool2d";
+    unpool.aten_name = rank_ == 3 ? "max_unpool3d" : "max_unpool2d";
     const std::string steps = ints_ + "stride, " + ints_ + "padding";
     add(unpool, "Tensor indices, " + sizes_ + (rank_ == 3 ? ", " + steps : ""));
     add(unpool, "Tensor indices, " + ints_ + "kernel_size, " + steps + ", SymInt[]? output_size",

@@ -21,7 +21,7 @@ struct PublicOp {
   Wanted wanted;
   Accepts accepts = Accepts::kFloats;
   // The op in `aten` that does the same, or begins to; empty if there is none.
-  std::string twin;
+  std::string aten_name;
   // Where autocast runs it in float32, as it does torch's.
   bool float32_on_cpu = false;
   bool float32_on_cuda = false;

@@ -40,7 +40,7 @@ Pooled lp_in_torch(const PublicOp& op, const Call& call) {
   const bool stays_integral = !input.is_floating_point() && power == std::floor(power);
   const at::Tensor terms =
       stays_integral ? input.pow(static_cast<int64_t>(power)) : input.pow(power);
-  const at::Tensor mean = call_aten(op.twin, call, {{"self", terms}}).values;
+  const at::Tensor mean = call_aten(op.aten_name, call, {{"self", terms}}).values;
   const double volume = static_cast<double>(kernel[0] * kernel[1]) * static_cast<double>(kernel[2]);
   return {(mean.sign() * mean.abs().relu() * volume).pow(1 / power)};
 }
@@ -49,11 +49,11 @@ Pooled unpool_in_torch(const PublicOp& op, const Call& call) {
   SizePerAxis size = unpooled_size(call);
   if (op.rank > 1) {
     const PerAxis<int64_t> stride = op.rank == 3 ? call.strides() : PerAxis<int64_t>{};
-    return call_aten(op.twin, call,
+    return call_aten(op.aten_name, call,
                      {{"output_size", c10::SymIntArrayRef(size)}, {"stride", stride}});
   }
   size.emplace_back(1);
-  return {call_aten(op.twin, call,
+  return {call_aten(op.aten_name, call,
                     {{"self", call.input().unsqueeze(-1)},
                      {"indices", call[kIndices].toTensor().unsqueeze(-1)},
                      {"output_size", c10::SymIntArrayRef(size)}})
@@ -110,7 +110,7 @@ bool subclass_takes_ours(const at::Tensor& tensor, const std::string& replaced) 
 }
 
 bool torch_can_run(const PublicOp& op, const Call& call) {
-  if (op.twin.empty() || op.overload == "mode" || op.overload == "per_side") return false;
+  if (op.aten_name.empty() || op.overload == "mode" || op.overload == "per_side") return false;
   if (op.run == max_unpool) return true;
   const PerAxis<int64_t> kernel = call.steps(kKernelSize, 1);
   const PerAxis<int64_t> padding = call.steps(kPadding, 0);
@@ -123,7 +123,7 @@ bool torch_can_run(const PublicOp& op, const Call& call) {
 Pooled run_in_torch(const PublicOp& op, const Call& call) {
   if (op.run == lp_pool) return lp_in_torch(op, call);
   if (op.run == max_unpool) return unpool_in_torch(op, call);
-  return call_aten(op.twin, call, {});
+  return call_aten(op.aten_name, call, {});
 }
 
 }  // namespace fastpool::ops

@@ -50,11 +50,11 @@ void hand_to_torch(jit::Node* node, const PublicOp& op) {
 
   const jit::WithInsertPoint before(node);
   std::vector<jit::NamedValue> inputs{node->input(0)};
-  const c10::OperatorHandle theirs = aten_op(op.twin);
+  const c10::OperatorHandle theirs = aten_op(op.aten_name);
   const jit::Stack stack = arguments_for(theirs, call);
   inputs.insert(inputs.end(), stack.begin() + 1, stack.end());
   node->output()->replaceAllUsesWith(
-      node->owningGraph()->insert(c10::Symbol::aten(op.twin), inputs));
+      node->owningGraph()->insert(c10::Symbol::aten(op.aten_name), inputs));
   node->destroy();
 }
 

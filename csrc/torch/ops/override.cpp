@@ -77,7 +77,7 @@ using Replacements = std::unordered_map<c10::OperatorHandle, Replacement>;
 Replacements find_replacements() {
   Replacements replacements;
   for (const PublicOp& op : catalogue()) {
-    if (!op.overload.empty() || op.twin != op.name) continue;
+    if (!op.overload.empty() || op.aten_name != op.name) continue;
     // `adaptive_avg_pool2d` is a composite, and its kernels are under `_adaptive_avg_pool2d`.
     for (const std::string& name : {"aten::" + op.name, "aten::_" + op.name}) {
       for (const bool backward : {false, true}) {

@@ -1,6 +1,11 @@
 // The pass for long overlapping windows. All the windows that contain one pivot are a suffix of
 // what lies before it and a prefix of what lies after, so each costs about three steps. Nothing is
 // ever subtracted, so an infinity or a NaN stays in its own windows.
+//
+//   elements   a b c d | e f g      The pivot is the bar.
+//   window 0   a b c d |            suffix(a)
+//   window 1     b c d | e          suffix(b) with prefix(e)
+//   window 2       c d | e f        suffix(c) with prefix(f)
 #pragma once
 
 #include "core/cpu/separable/table.h"

@@ -1,5 +1,9 @@
 // The pass for any windows along rows with few channels or none: it transposes a vector's worth of
 // rows, so that each lane is one row, pools across them, and transposes the results back.
+//
+//   row 0   a0 a1 a2 ...         a0 b0    <- one vector for each place along the row
+//   row 1   b0 b1 b2 ...   -->   a1 b1
+//                                a2 b2
 #pragma once
 
 #include "core/cpu/separable/across.h"

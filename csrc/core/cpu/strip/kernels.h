@@ -1,4 +1,4 @@
-// The kernels of cpu/strip/strips.h. Lanes are masked and moved while they are still packed as in
+// The kernels of strips.h. Lanes are masked and moved while they are still packed as in
 // the tensor, so a vector holds twice as many halves as floats.
 //
 // They are lambdas over local variables, because GCC would keep a larger object in memory.

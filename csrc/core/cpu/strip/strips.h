@@ -1,5 +1,11 @@
 // The plan for the small square windows of most networks. A kernel walks one vector of results down
 // a band of rows, and keeps in registers the rows that neighbouring windows share.
+//
+//   source row 0 --+
+//   source row 1 --+-- result row 0      Windows of 3 at stride 2: each row is reduced along its
+//   source row 2 --+--+                  width once, and row 2 then serves two results.
+//   source row 3 -----+-- result row 1
+//   source row 4 -----+
 #pragma once
 
 #include <array>

@@ -1,5 +1,6 @@
 // The only code that knows about grids, blocks and atomics. A kernel is a plain function of its
-// thread's number, so an ordinary C++ compiler gets a twin of each launch that loops on the host.
+// thread's number, so an ordinary C++ compiler gets a version of each launch that loops on the
+// host.
 #pragma once
 
 #include <c10/macros/Macros.h>
