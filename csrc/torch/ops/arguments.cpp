@@ -5,10 +5,27 @@ namespace {
 
 using enum Argument;
 
-constexpr std::array<std::string_view, static_cast<size_t>(kCount)> kNames{
-    "kernel_size", "stride",    "padding",           "padding_after",
-    "dilation",    "ceil_mode", "count_include_pad", "divisor_override",
-    "output_size", "norm_type", "random_samples",    "indices"};
+constexpr std::array<std::string_view, static_cast<size_t>(kCount)> kNames{"kernel_size",
+                                                                           "stride",
+                                                                           "padding",
+                                                                           "padding_after",
+                                                                           "dilation",
+                                                                           "ceil_mode",
+                                                                           "count_include_pad",
+                                                                           "divisor_override",
+                                                                           "output_size",
+                                                                           "norm_type",
+                                                                           "random_samples",
+                                                                           "indices",
+                                                                           "running_mean",
+                                                                           "running_var",
+                                                                           "weight",
+                                                                           "bias",
+                                                                           "use_batch_stats",
+                                                                           "momentum",
+                                                                           "eps",
+                                                                           "activation",
+                                                                           "negative_slope"};
 
 std::string_view name_of(Argument argument) {
   return kNames[static_cast<size_t>(argument)];

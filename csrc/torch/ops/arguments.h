@@ -21,6 +21,15 @@ enum class Argument : uint8_t {
   kNormType,
   kRandomSamples,
   kIndices,
+  kRunningMean,
+  kRunningVar,
+  kWeight,
+  kBias,
+  kUseBatchStats,
+  kMomentum,
+  kEps,
+  kActivation,
+  kNegativeSlope,
   kCount,
 };
 

@@ -1,5 +1,7 @@
 #include "ops/catalogue.h"
 
+#include "ops/fused.h"
+
 namespace fastpool::ops {
 namespace {
 
@@ -20,6 +22,7 @@ class Lister {
     list_sums();
     list_unpooling();
     if (rank_ > 1) list_fractional();
+    list_fused();
   }
 
  private:
@@ -114,6 +117,21 @@ class Lister {
       return ints_ + "kernel_size, " + output_size + ", Tensor random_samples";
     };
     add_with_and_without_indices(fractional, arguments(ints_ + "output_size"), arguments(sizes_));
+  }
+
+  void list_fused() {
+    const auto fused = [&](const std::string& family) {
+      PublicOp result = op(family, fused_max_pool, Accepts::kFloats);
+      result.aten_name.clear();
+      result.float32_on_cpu = false;  // only the pooling's result is, and not the norm's input
+      return result;
+    };
+    const std::string steps =
+        ", Tensor(a!)? running_mean=None, Tensor(b!)? running_var=None, Tensor? weight=None, "
+        "Tensor? bias=None, bool use_batch_stats=False, float momentum=0.1, float eps=1e-05, "
+        "str activation=\"relu\", float negative_slope=0.01";
+    add_paddings(fused("fused_max_pool"), window_, dilation_ + ", bool ceil_mode=False" + steps);
+    add(fused("fused_adaptive_max_pool"), sizes_ + steps);
   }
 
   std::vector<PublicOp>& ops_;
