@@ -2,6 +2,7 @@
 
 from fastpool import _primitives, functional, nn  # noqa: F401
 from fastpool._convert import convert, revert
+from fastpool._fuse import fuse
 from fastpool._library import LIBRARY_PATH, __version__
 from fastpool._override import disable, enable, enabled, is_enabled
 
@@ -13,6 +14,7 @@ __all__ = [
     "enable",
     "enabled",
     "functional",
+    "fuse",
     "is_enabled",
     "nn",
     "revert",

@@ -9,6 +9,7 @@ from torch.fx import Proxy
 
 _SYMBOLIC = (torch.SymInt, Proxy)
 _INT64_END = 2**63
+_NORM_TENSORS = ("running_mean", "running_var", "weight", "bias")
 
 
 def _refuse(op: str, name: str, expected: str, value: Any) -> TypeError:
@@ -73,15 +74,21 @@ def convert_argument(op: str, name: str, value: Any, rank: int) -> Any:
     """Any argument but the padding and an adaptive size."""
     if isinstance(value, Proxy):
         return value
-    if name in ("self", "indices", "random_samples"):
+    if value is None and name in _NORM_TENSORS:
+        return None
+    if name in ("self", "indices", "random_samples", *_NORM_TENSORS):
         if not isinstance(value, torch.Tensor):
             raise _refuse(op, "input" if name == "self" else name, "a Tensor", value)
         return value
-    if name in ("ceil_mode", "count_include_pad"):
+    if name in ("ceil_mode", "count_include_pad", "use_batch_stats"):
         if not isinstance(value, bool):
             raise _refuse(op, name, "a bool", value)
         return value
-    if name == "norm_type":
+    if name == "activation":
+        if not isinstance(value, str):
+            raise _refuse(op, name, "a string", value)
+        return value
+    if name in ("norm_type", "momentum", "eps", "negative_slope"):
         if not isinstance(
             value, (numbers.Real, torch.SymFloat, torch.SymInt)
         ) and not _is_scalar_array(value):

@@ -43,16 +43,17 @@ def caller(name: str, overload: str = "") -> Callable[..., Any]:
     overloads = {form: getattr(packet, form) for form in packet.overloads()} | {"": plain}
     parameters = tuple(argument.name for argument in plain._schema.arguments)
     shown = name.removesuffix("_values")
-    pooling = POOLINGS[shown]
+    pooling = POOLINGS[shown.removeprefix("fused_")]
     function, rank, windows = pooling.function, pooling.rank, pooling.family.windows
     entry = native.entry(name, overload)
     original = ORIGINAL.get(function)
+    # A fractional op's arguments are not its function's, which therefore asks for itself.
+    has_torchs_arguments = windows != "fractional" and shown in POOLINGS
 
     def call_with_any_arguments(values: tuple[Any, ...]) -> Any:
         given = dict(zip(parameters, values, strict=True))
         power = given.get("norm_type")
-        # A fractional op's arguments are not its function's, which therefore asks for itself.
-        if windows != "fractional" and goes_through_torch(pooling, given):
+        if has_torchs_arguments and goes_through_torch(pooling, given):
             if isinstance(power, float) and math.isinf(power):
                 return _lp.with_infinite_exponent(rank, given)
             return call_torchs(pooling, given)

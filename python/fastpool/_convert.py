@@ -26,35 +26,47 @@ def _new_converted(cls: type[Module]) -> Module:
 torch.serialization.add_safe_globals([_new_converted])
 
 
-def reduce_as(cls: type, module: Module) -> Any:
+def state_without_ours(module: Module) -> Any:
     """A bound method would keep a shallow copy tied to the original, and would not pickle."""
     state = module.__getstate__()
     if isinstance(state, dict):
-        state = {name: value for name, value in state.items() if not _is_ours(name, value)}
-    return _new_converted, (cls,), state
+        state = {name: value for name, value in state.items() if not is_ours(name, value)}
+    return state
+
+
+def reduce_as(cls: type, module: Module) -> Any:
+    return _new_converted, (cls,), state_without_ours(module)
 
 
 def _reduce(module: Module, _protocol: int) -> Any:
     return reduce_as(type(module), module)
 
 
-def _replicate(module: Module) -> Module:
+def replicate(module: Module) -> Module:
     replica = type(module)._replicate_for_data_parallel(module)
-    revert_module(replica)
-    convert_module(replica)
+    for name, value in vars(module).items():
+        if isinstance(value, MethodType) and is_ours(name, value):
+            vars(replica)[name] = MethodType(value.__func__, replica)
     return replica
 
 
-_METHODS: dict[str, Any] = {"__reduce_ex__": _reduce, "_replicate_for_data_parallel": _replicate}
-_FUNCTIONS = [*_METHODS.values(), *_forwards.OF_TORCHS_CLASSES.values()]
+_METHODS: dict[str, Any] = {"__reduce_ex__": _reduce, "_replicate_for_data_parallel": replicate}
 # TorchScript compiles one `forward` for all modules of a class that have the same attributes.
 _MARK = "_uses_fastpool"
+#: On each module that `fuse` has touched, the chains that it owns. TorchScript skips such a name.
+CHAINS = "__fastpool_chains__"
+_OUR_MODULES = (
+    "fastpool._convert",
+    "fastpool._forwards",
+    "fastpool._fuse",
+    "fastpool._fused_calls",
+)
 
 
-def _is_ours(name: str, value: Any) -> bool:
+def is_ours(name: str, value: Any) -> bool:
     if isinstance(value, MethodType):
-        return value.__func__ in _FUNCTIONS
-    return name == _MARK or value is _forwards.UNPOOL_CONSTANTS
+        return value.__func__.__module__ in _OUR_MODULES
+    return name in (_MARK, CHAINS) or value is _forwards.UNPOOL_CONSTANTS
 
 
 def convert_module(module: Module) -> None:
@@ -70,11 +82,11 @@ def convert_module(module: Module) -> None:
 
 def revert_module(module: Module) -> None:
     for name, value in list(vars(module).items()):
-        if _is_ours(name, value):
+        if is_ours(name, value):
             del vars(module)[name]
 
 
-def _check_model(function: str, model: Any) -> None:
+def check_model(function: str, model: Any) -> None:
     if not isinstance(model, Module):
         raise TypeError(f"{function}(): model must be a torch.nn.Module, but got {model!r}")
 
@@ -84,8 +96,17 @@ def convert(model: Model) -> Model:
 
     Each module stays the same object of the same class, so hooks and sharing survive. A module
     that has a `forward` other than torch's is left alone.
+
+    Args:
+        model: the module to change.
+
+    Example:
+        >>> import torch, fastpool
+        >>> model = fastpool.convert(torch.nn.MaxPool2d(2))
+        >>> model(torch.ones(1, 3, 4, 4)).shape
+        torch.Size([1, 3, 2, 2])
     """
-    _check_model("convert", model)
+    check_model("convert", model)
     for module in model.modules():
         convert_module(module)
     return model
@@ -98,12 +119,21 @@ def _needs_fastpool(module: Module) -> bool:
 
 
 def revert(model: Model) -> Model:
-    """Gives every pooling module in `model` back to torch, in place, and returns `model`.
+    """Undoes `convert` and `fuse`, in place, and returns `model`.
 
     The model then pickles and exports for someone without fastpool. A module that torch has no
     equal of stays as it is, and a warning names it.
+
+    Args:
+        model: the module to change.
+
+    Example:
+        >>> import torch, fastpool
+        >>> model = fastpool.revert(fastpool.convert(torch.nn.MaxPool2d(2)))
+        >>> model.forward.__module__
+        'torch.nn.modules.pooling'
     """
-    _check_model("revert", model)
+    check_model("revert", model)
     staying = []
     for name, module in model.named_modules():
         revert_module(module)

@@ -2,6 +2,8 @@
 
 from typing import Literal, NamedTuple
 
+import torch
+
 
 class Family(NamedTuple):
     windows: Literal["regular", "adaptive", "fractional", "unpooled"]
@@ -48,3 +50,19 @@ POOLINGS = {each.function: each for each in _PLAIN}
 POOLINGS |= {f"{each.function}_with_indices": each for each in _WITH_INDICES}
 #: By the name of the module's class.
 MODULES = {f"{each.family.module}{each.rank}d": each for each in _PLAIN}
+
+_MAX_POOL_CLASSES = [
+    (getattr(torch.nn, name), pooling)
+    for name, pooling in MODULES.items()
+    if pooling.family.reduction == "max" and pooling.family.windows in ("regular", "adaptive")
+]
+
+
+def max_pooling_of(module: torch.nn.Module) -> Pooling | None:
+    """Its function, for a regular or adaptive max pool whose class has torch's or our `forward`."""
+    for cls, pooling in _MAX_POOL_CLASSES:
+        if isinstance(module, cls):
+            forward = type(module).forward
+            is_known = forward is cls.forward or forward.__module__.startswith("fastpool.")
+            return pooling if is_known else None
+    return None

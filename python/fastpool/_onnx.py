@@ -18,6 +18,16 @@ from fastpool._onnx_extremes import Extreme, as_dtype_of
 from fastpool._onnx_sizes import Arguments, Size, traced_both_ways
 from fastpool._onnx_windows import adaptive_axes, fractional_taps, per_axis, regular_axes
 
+_OF_THE_NORM = (
+    "running_mean",
+    "running_var",
+    "weight",
+    "bias",
+    "use_batch_stats",
+    "momentum",
+    "eps",
+)
+
 
 def _unpool(x: Tensor, rank: int, arguments: Arguments) -> Tensor:
     kernel, padding = (per_axis(arguments[name], rank) for name in ("kernel_size", "padding"))
@@ -66,16 +76,30 @@ def _traced_pool(pooling: Pooling, x: Tensor, arguments: Arguments) -> Any:
     return result.squeeze(0)
 
 
+def _normalized_and_activated(name: str, arguments: Arguments) -> Tensor:
+    """The steps of a fused function that come before its pool."""
+    x, activation, slope = arguments["self"], arguments["activation"], arguments["negative_slope"]
+    if activation not in ("none", "relu", "relu6", "leaky_relu"):
+        raise RuntimeError(f"{name}(): there is no activation {activation!r}")
+    if arguments["use_batch_stats"] or arguments["running_mean"] is not None:
+        x = F.batch_norm(x, *(arguments[parameter] for parameter in _OF_THE_NORM))
+    if activation == "leaky_relu":
+        return F.leaky_relu(x, slope)
+    return x if activation == "none" else getattr(F, activation)(x)
+
+
 # Dynamo, which traces the branches of `torch.cond`, would show a dynamic size as an int.
 @torch.compiler.allow_in_graph
 def from_standard_ops(name: str, arguments: Arguments) -> Any:
     """The result of the function `name`, whose arguments have been converted."""
-    x, pooling = arguments["self"], POOLINGS[name]
+    x, pooling = arguments["self"], POOLINGS[name.removeprefix("fused_")]
     rank = pooling.rank
     if x.dim() not in (rank + 1, rank + 2):
         raise RuntimeError(
             f"{name}(): input must have {rank + 1} or {rank + 2} dimensions, but has {x.dim()}"
         )
+    if name not in POOLINGS:
+        x = _normalized_and_activated(name, arguments)
     if pooling.family.windows == "unpooled":
         return _unpool(x, rank, arguments)
     if pooling.family.windows == "fractional":

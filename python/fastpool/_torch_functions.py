@@ -25,7 +25,7 @@ ORIGINAL = {name: CURRENT[name] for name in POOLINGS if name in CURRENT}
 _SIZES = ("kernel_size", "stride", "padding", "dilation", "output_size", "output_ratio")
 
 
-def _run_by_dynamo(question: Callable[[], bool]) -> Callable[[], bool]:
+def run_by_dynamo(question: Callable[[], bool]) -> Callable[[], bool]:
     """Dynamo has fixed answers for torch's own functions below, which are wrong for us.
 
     This is `torch.compiler.assume_constant_result`, without its slow import.
@@ -34,12 +34,12 @@ def _run_by_dynamo(question: Callable[[], bool]) -> Callable[[], bool]:
     return question
 
 
-@_run_by_dynamo
+@run_by_dynamo
 def is_exporting() -> bool:
     return torch.compiler.is_exporting()
 
 
-@_run_by_dynamo
+@run_by_dynamo
 def is_in_onnx_export() -> bool:
     return torch.onnx.is_in_onnx_export()
 
@@ -116,7 +116,7 @@ def torch_takes(pooling: Pooling, arguments: Mapping[str, Any]) -> bool:
     )
 
 
-def _is_watched(function: str, input: Any) -> bool:
+def is_watched(function: str, input: Any) -> bool:
     hooks = torch._C._autograd._top_saved_tensors_default_hooks(True)
     if hooks is not None:
         # A recomputation must save what its forward did, so nothing else may count here. Hooks
@@ -141,7 +141,7 @@ def goes_through_torch(pooling: Pooling, arguments: Mapping[str, Any]) -> bool:
     # torch's Lp is a formula, which is slower than our op and overflows where that does not.
     if is_dynamo_compiling() or torch.jit.is_tracing() or pooling.family.reduction == "lp":
         return False
-    return _is_watched(pooling.function, input) and torch_takes(pooling, arguments)
+    return is_watched(pooling.function, input) and torch_takes(pooling, arguments)
 
 
 def call_torchs(pooling: Pooling, arguments: Mapping[str, Any]) -> Any:

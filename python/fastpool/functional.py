@@ -5,6 +5,7 @@ from typing import Any
 import torch.nn.functional as _torch_functional
 
 from fastpool import _functions as _make
+from fastpool import _fused_functions as _make_fused
 
 max_pool1d, max_pool1d_with_indices = _make.extreme_pool("max_pool1d")
 max_pool2d, max_pool2d_with_indices = _make.extreme_pool("max_pool2d")
@@ -58,6 +59,13 @@ fractional_max_pool2d, fractional_max_pool2d_with_indices = _make.fractional_max
 fractional_max_pool3d, fractional_max_pool3d_with_indices = _make.fractional_max_pool(
     "fractional_max_pool3d"
 )
+
+fused_max_pool1d = _make_fused.fused_max_pool("fused_max_pool1d")
+fused_max_pool2d = _make_fused.fused_max_pool("fused_max_pool2d")
+fused_max_pool3d = _make_fused.fused_max_pool("fused_max_pool3d")
+fused_adaptive_max_pool1d = _make_fused.fused_adaptive_max_pool("fused_adaptive_max_pool1d")
+fused_adaptive_max_pool2d = _make_fused.fused_adaptive_max_pool("fused_adaptive_max_pool2d")
+fused_adaptive_max_pool3d = _make_fused.fused_adaptive_max_pool("fused_adaptive_max_pool3d")
 
 __all__ = [name for name in {**vars(_torch_functional), **globals()} if not name.startswith("_")]
 
