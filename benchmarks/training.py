@@ -15,15 +15,18 @@ class Trainer:
         self.optimizer = torch.optim.SGD(model.parameters(), lr=0.01, momentum=0.9)
         self.losses: list[Tensor] = []
 
-    def step(self) -> None:
-        self.optimizer.zero_grad()
+    def loss(self) -> Tensor:
         with torch.autocast(self.images.device.type, torch.bfloat16, self.autocast):
             outputs = self.model(self.images)
             # The Inception networks have auxiliary classifiers.
             heads = outputs if isinstance(outputs, tuple) else [outputs]
-            loss = torch.stack(
+            return torch.stack(
                 [torch.nn.functional.cross_entropy(head, self.labels) for head in heads]
             ).sum()
+
+    def step(self) -> None:
+        self.optimizer.zero_grad()
+        loss = self.loss()
         loss.backward()
         self.optimizer.step()
         self.losses.append(loss.detach())

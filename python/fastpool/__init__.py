@@ -5,6 +5,7 @@ from fastpool._convert import convert, revert
 from fastpool._fuse import fuse
 from fastpool._library import LIBRARY_PATH, __version__
 from fastpool._override import disable, enable, enabled, is_enabled
+from fastpool._report import report
 
 __all__ = [
     "LIBRARY_PATH",
@@ -17,5 +18,6 @@ __all__ = [
     "fuse",
     "is_enabled",
     "nn",
+    "report",
     "revert",
 ]

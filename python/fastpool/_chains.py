@@ -1,5 +1,6 @@
 """Finds, in traces of a model, the chains of norm, activation and max pool that may be fused."""
 
+import itertools
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -224,5 +225,5 @@ def find_chains(runs: list[Trace]) -> dict[Module, Found | str]:
     return chains
 
 
-def trace_both_modes(model: Module) -> list[Trace]:
-    return [trace(model, training) for training in (True, False)]
+def trace_each_mode(model: Module) -> list[Trace]:
+    return [trace(model, *mode) for mode in itertools.product((True, False), repeat=2)]

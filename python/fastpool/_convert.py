@@ -80,6 +80,10 @@ def convert_module(module: Module) -> None:
         vars(module)["__constants__"] = _forwards.UNPOOL_CONSTANTS
 
 
+def is_converted(module: Module) -> bool:
+    return _MARK in vars(module)
+
+
 def revert_module(module: Module) -> None:
     for name, value in list(vars(module).items()):
         if is_ours(name, value):

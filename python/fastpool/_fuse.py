@@ -9,7 +9,7 @@ import torch
 from torch.nn import Module
 
 from fastpool import _convert
-from fastpool._chains import Chain, Found, find_chains, trace_both_modes
+from fastpool._chains import Chain, Found, find_chains, trace_each_mode
 from fastpool._convert import CHAINS, Model
 from fastpool._families import max_pooling_of
 from fastpool._fused_calls import call_impl, is_intact
@@ -80,7 +80,7 @@ def _trace_or_warn(model: Module) -> dict[Module, Found | str]:
     if not any(map(max_pooling_of, model.modules())):
         return {}
     try:
-        runs = trace_both_modes(model)
+        runs = trace_each_mode(model)
     except Exception as error:
         warnings.warn(
             f"fuse(): {model._get_name()} is converted but not fused, because it cannot be traced "

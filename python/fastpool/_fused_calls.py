@@ -25,12 +25,8 @@ class _Running:
     """A chain during one call of its owner."""
 
     def __init__(self, owner: Module, chain: Chain) -> None:
-        self.chain = chain
+        self.owner, self.chain = owner, chain
         self.first = at_path(owner, chain.first)
-        self.pool = at_path(owner, chain.pool)
-        self.later = [self.pool]
-        if chain.norm and chain.activation_module:
-            self.later.insert(0, at_path(owner, chain.activation_module))
         self.has_begun = False
         #: The modules whose work is done, and whose calls are still to come.
         self.to_skip: list[Module] = []
@@ -47,6 +43,8 @@ def is_intact(owner: Module, chain: Chain) -> bool:
     for snapshot in chain.snapshots:
         if not snapshot.holds(owner):
             return False
+    if owner._forward_pre_hooks and len(chain.arguments.traced) > 1:
+        return False  # which could change the options that `forward` is given
     # A module that has been replaced, or reverted, would not know to hand a result on.
     paths = (chain.first, chain.activation_module or chain.pool, chain.pool)
     return all(CHAINS in at_path(owner, path).__dict__ for path in paths)
@@ -73,7 +71,10 @@ def _window_of(pool: Any, windows: str) -> tuple[Any, ...]:
 
 
 def _begin(running: _Running, x: Any) -> Any:
-    chain, first, pool = running.chain, running.first, running.pool
+    owner, chain, first = running.owner, running.chain, running.first
+    if has_global_hooks() or not is_intact(owner, chain):
+        return type(first)._call_impl(first, x)
+    pool = at_path(owner, chain.pool)
     pooling: Any = max_pooling_of(pool)
     # BatchNorm1d also takes (batch, channels), whose channels the pool would mix.
     fits = isinstance(x, Tensor) and (not chain.norm or x.dim() == pooling.rank + 2)
@@ -86,7 +87,8 @@ def _begin(running: _Running, x: Any) -> Any:
         activation: Any = chain.activation if chain.activation_module else ("none", 0.0)
         fused = getattr(functional, f"fused_{pooling.function}")
         result = fused(x, *_window_of(pool, pooling.family.windows), *norm, *activation)
-    running.to_skip = running.later
+    later = chain.activation_module if chain.norm else None
+    running.to_skip = [at_path(owner, later), pool] if later else [pool]
     return result
 
 
@@ -98,7 +100,7 @@ def _is_in_compiled_subgraph() -> bool:
 
 
 def _may_fuse() -> bool:
-    if has_global_hooks() or is_exporting() or is_in_onnx_export():
+    if is_exporting() or is_in_onnx_export():
         return False
     return not is_dynamo_compiling() or not _is_in_compiled_subgraph()
 
@@ -110,17 +112,13 @@ def call_impl(module: Module, /, *args: Any, **kwargs: Any) -> Any:
         if running.to_skip and running.to_skip[0] is module:
             running.to_skip = running.to_skip[1:]
             return args[0]
-        if running.first is module and not running.has_begun:
+        if running.first is module and not running.has_begun and len(args) == 1 and not kwargs:
             running.has_begun = True
             return _begin(running, args[0])
     chains = getattr(module, CHAINS)
     if not chains or not _may_fuse():
         return type(module)._call_impl(module, *args, **kwargs)
-    own = [
-        _Running(module, chain)
-        for chain in chains
-        if chain.arguments.match(args, kwargs) and is_intact(module, chain)
-    ]
+    own = [_Running(module, chain) for chain in chains if chain.arguments.match(args, kwargs)]
     _thread.running = (*own, *outer)
     try:
         result = type(module)._call_impl(module, *args, **kwargs)

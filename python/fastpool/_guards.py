@@ -59,9 +59,10 @@ def _settings_of(module: Module, is_step: bool) -> dict[str, Any]:
 
 
 def at_path(owner: Module, path: str) -> Any:
+    """The module there, or None."""
     module: Any = owner
     for name in path.split(".") if path else ():
-        module = module._modules[name]
+        module = None if module is None else module._modules.get(name)
     return module
 
 
@@ -79,9 +80,8 @@ class Snapshot:
         return cls(path, type(module).forward, _children(module), _settings_of(module, is_step))
 
     def holds(self, owner: Module) -> bool:
-        """Ask it only if those of the modules above hold, so that its path exists."""
         module = at_path(owner, self.path)
-        if type(module).forward is not self.forward or is_patched(module):
+        if module is None or type(module).forward is not self.forward or is_patched(module):
             return False
         if self.path and (has_hooks(module) or module._compiled_call_impl is not None):
             return False

@@ -9,6 +9,7 @@ from fastpool._library import native
 _lock = threading.Lock()
 # Those who want it on. Blocks in different threads need not end in the order that they began.
 _holders: set[object] = set()
+_paused: set[object] = set()
 
 
 def _update(add: object = None, remove: object = None, clear: bool = False) -> None:
@@ -18,7 +19,7 @@ def _update(add: object = None, remove: object = None, clear: bool = False) -> N
         if add is not None:
             _holders.add(add)
         _holders.discard(remove)
-        native.set_override(bool(_holders))
+        native.set_override(bool(_holders - _paused))
 
 
 def enable() -> None:
@@ -45,3 +46,18 @@ def enabled() -> Iterator[None]:
         yield
     finally:
         _update(remove=holder)
+
+
+@contextlib.contextmanager
+def paused() -> Iterator[None]:
+    """Gives pooling back to torch for a block, except inside blocks that enable it anew."""
+    with _lock:
+        earlier = _holders - _paused
+        _paused.update(earlier)
+    _update()
+    try:
+        yield
+    finally:
+        with _lock:
+            _paused.difference_update(earlier)
+        _update()

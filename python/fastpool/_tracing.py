@@ -7,6 +7,7 @@ the model. This runs a hollow copy of the model instead, and uses only FX's symb
 import functools
 import inspect
 import random
+import sys
 import weakref
 from dataclasses import dataclass, field
 from types import FunctionType, MethodType
@@ -70,12 +71,23 @@ def _is_leaf(module: Module) -> bool:
     return (forward.__module__ or "").startswith(("torch.", "fastpool."))
 
 
-def _parameters_of(module: Module) -> list[inspect.Parameter]:
-    return list(inspect.signature(module.forward).parameters.values())
+class _Symbol(fx.Proxy):
+    """FX's symbol fails `isinstance(x, Tensor)` silently. This one notices who asks."""
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        asker = sys._getframe(1)
+        package = asker.f_globals.get("__name__", "")
+        is_users = not package.startswith(("torch.", "fastpool."))
+        if package == "torch._functorch.utils":  # for an `autograd.Function`, which may return it
+            self.tracer.found.kept.add(self.node)  # type: ignore[attr-defined]
+        elif is_users and {"isinstance", "Tensor"} <= set(asker.f_code.co_names):
+            raise TraceError("it asks whether a value is a Tensor")
+        return _Symbol
 
 
 def _nodes_in(values: Any) -> set[fx.Node]:
-    return {each.node for each in tree_leaves(values) if type(each) is fx.Proxy}
+    return {each.node for each in tree_leaves(values) if type(each) is _Symbol}
 
 
 def _refuse_call(*_: Any, **__: Any) -> None:
@@ -93,7 +105,7 @@ class _Tracer(GraphAppendingTracer):
         self.unknown_arguments: list[Any] = []
 
     def proxy(self, node: fx.Node) -> fx.Proxy:
-        symbol = super().proxy(node)
+        symbol = _Symbol(node, self)
         self.symbols[node] = weakref.ref(symbol)
         self.found.places[node] = Place(tuple(self.callers), _context())
         return symbol
@@ -169,7 +181,7 @@ class _Tracer(GraphAppendingTracer):
 
 
 def _required_arguments(model: Module, tracer: _Tracer) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    parameters = _parameters_of(model)
+    parameters = inspect.signature(model.forward).parameters.values()
     required = [each for each in parameters if each.default is each.empty]
     by_position = [p for p in required if p.kind in (p.POSITIONAL_ONLY, p.POSITIONAL_OR_KEYWORD)]
     by_name = [each.name for each in required if each.kind is each.KEYWORD_ONLY]
@@ -177,7 +189,7 @@ def _required_arguments(model: Module, tracer: _Tracer) -> tuple[tuple[Any, ...]
     return args, {name: tracer.symbol() for name in by_name}
 
 
-def trace(model: Module, training: bool) -> Trace:
+def trace(model: Module, training: bool, with_gradients: bool) -> Trace:
     """Follows a call with the default arguments of `forward`, or raises what stopped it."""
     if _is_leaf(model):
         raise TraceError(f"{model._get_name()} is one of torch's wrappers")
@@ -185,7 +197,7 @@ def trace(model: Module, training: bool) -> Trace:
     tracer.hollow(model)
     pythons, torchs = random.getstate(), torch.get_rng_state()
     try:
-        with torch.inference_mode(False), torch.set_grad_enabled(training):
+        with torch.inference_mode(False), torch.set_grad_enabled(with_gradients):
             result = tracer.follow(model, *_required_arguments(model, tracer))
     finally:
         drew = random.getstate() != pythons or not torch.equal(torch.get_rng_state(), torchs)
@@ -194,6 +206,6 @@ def trace(model: Module, training: bool) -> Trace:
             torch.set_rng_state(torchs)
     if drew:
         raise TraceError("it draws random numbers, which may choose its path")
-    tracer.found.kept = {node for node, symbol in tracer.symbols.items() if symbol() is not None}
+    tracer.found.kept |= {node for node, symbol in tracer.symbols.items() if symbol() is not None}
     del result
     return tracer.found
