@@ -101,7 +101,7 @@ def measure(row: dict[str, Any], options: argparse.Namespace) -> dict[str, Any]:
 
     torch.compiler.reset()
     theirs = [x, *plain.parameters()]
-    steps = {
+    steps: dict[str, Step] = {
         "copy": functools.partial(torch.empty_like(source).copy_, source),
         "fuse": step_of(fused, [x, *fused.parameters()], gradient),
         "torch": step_of(plain, theirs, gradient),

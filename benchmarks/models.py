@@ -1,4 +1,4 @@
-"""Whole networks, with and without fastpool. Ratios are torch's time over ours, with their noise."""
+"""Whole networks, with and without fastpool. Ratios are torch's time over ours."""
 
 import argparse
 import functools

@@ -80,3 +80,11 @@ def built():
 
 def converted():
     return fastpool.convert(Branches([*torchs_modules(torch.nn), Halving()]))
+
+
+def fused():
+    nn = torch.nn
+    normed = nn.Sequential(nn.BatchNorm2d(3), nn.ReLU(inplace=True), nn.MaxPool2d(3, 2, 1))
+    normed[0].weight.data = torch.tensor([-1.0, 0.0, 2.0])
+    bare = nn.Sequential(nn.LeakyReLU(), nn.AdaptiveMaxPool2d(3))
+    return fastpool.fuse(Branches([normed, bare]).eval())

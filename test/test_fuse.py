@@ -519,6 +519,7 @@ ARCHITECTURES = {
     "densenet": (lambda: models.DenseNet(4, (2, 2), 8), 32, 1),
     "squeezenet": (lambda: models.squeezenet1_1(num_classes=3), 32, 1),
     "googlenet": (lambda: models.googlenet(init_weights=False, aux_logits=False), 40, 2),
+    "timm densenet": (lambda: timm.models.DenseNet(4, (2, 2), num_classes=3), 32, 1),
     "timm resnet": (lambda: timm.create_model("test_resnet"), 32, 1),
 }
 

@@ -35,7 +35,7 @@ LOADERS = {
 
 @each_format
 @pytest.mark.parametrize("form", LOADERS)
-@pytest.mark.parametrize("name", ["built", "converted"])
+@pytest.mark.parametrize("name", ["built", "converted", "fused"])
 def test_it_opens_and_gives_the_same_values(folder, name, form):
     model, x = LOADERS[form](folder / f"{name}-{form}"), stored_models.image()
     assert_close(model(x), torch.load(folder / f"{name}-results.pt"))
@@ -44,11 +44,11 @@ def test_it_opens_and_gives_the_same_values(folder, name, form):
 
 @each_format
 @pytest.mark.parametrize("form", ["pickle.pt", "pickle-after-script.pt"])
-@pytest.mark.parametrize("name", ["built", "converted"])
+@pytest.mark.parametrize("name", ["built", "converted", "fused"])
 def test_a_pickle_opens_as_the_model_that_is_built_today(folder, name, form):
     model, today = load_pickle(folder / f"{name}-{form}"), getattr(stored_models, name)()
     for got, expected in zip(model.modules(), today.modules(), strict=True):
         assert type(got) is type(expected)
         assert got.extra_repr() == expected.extra_repr()
-    if name == "converted":
+    if name != "built":
         assert b"fastpool" not in pickle.dumps(fastpool.revert(model))

@@ -16,9 +16,13 @@ from fastpool._guards import Arguments, Snapshot, has_hooks, is_patched
 from fastpool._tracing import Call, Trace, trace
 
 _NORMS = {nn.BatchNorm1d: 1, nn.BatchNorm2d: 2, nn.BatchNorm3d: 3}
+_KINDS_OF_EACH_RANK = ("Conv", "ConvTranspose", "InstanceNorm")
 # These return a tensor that shares its memory with no other.
-_FRESH = (nn.Conv1d, nn.Conv2d, nn.Conv3d, nn.Linear, nn.GroupNorm, nn.LayerNorm)
-_FRESH += (nn.ConvTranspose1d, nn.ConvTranspose2d, nn.ConvTranspose3d, nn.InstanceNorm2d)  # type: ignore[assignment]
+_FRESH_MODULES = [
+    *(getattr(nn, f"{kind}{rank}d") for kind in _KINDS_OF_EACH_RANK for rank in (1, 2, 3)),
+    *(nn.Linear, nn.GroupNorm, nn.LayerNorm),
+]
+_FRESH_FUNCTIONS = (F.conv1d, F.conv2d, F.conv3d, F.batch_norm, F.group_norm, torch.cat)
 _FUNCTIONS = {
     F.relu: "relu",
     torch.relu: "relu",
@@ -163,10 +167,12 @@ def _chain_of(pool: fx.Node, run: Trace, counts: Counter[Module]) -> Found:
         raise _LeftAlone("it returns indices")
     norm, activation = _steps_before(pool, run)
     nodes = [node for node in (norm, activation, pool) if node is not None]
-    # A function cannot take on the pool, and an activation in place must change its input.
+    # A function cannot take on the pool, so the module before it does. An activation in place
+    # will no longer change its input, so nothing else may see that.
     if nodes[0] is activation and (activation not in run.modules or _is_in_place(activation, run)):
         nodes.insert(0, _input_of(activation))
-        if not _has_forward_of(run.modules.get(nodes[0]), _FRESH):
+        suits_module = activation in run.modules and nodes[0].target in _FRESH_FUNCTIONS
+        if not suits_module and not _has_forward_of(run.modules.get(nodes[0]), _FRESH_MODULES):
             raise _LeftAlone("its activation is in place or a function, after an unknown step")
     _check_uses(nodes, run, counts)
 

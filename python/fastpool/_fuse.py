@@ -3,7 +3,7 @@
 import functools
 import warnings
 from types import FunctionType, MethodType
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch.nn import Module
@@ -51,14 +51,14 @@ def _describe(owner: Module) -> str:
 
 
 @functools.cache
-def _call_impl_for(_cls: type) -> Any:
+def _call_impl_for(_cls: Any) -> Any:
     """Dynamo allows one piece of code only a few compilations, so each class gets its own."""
     return FunctionType(call_impl.__code__.replace(), call_impl.__globals__)
 
 
 def _enlist(module: Module) -> None:
     methods = {
-        "_call_impl": _call_impl_for(type(module)),
+        "_call_impl": _call_impl_for(cast(type, type(module))),
         "__reduce_ex__": _reduce,
         "_replicate_for_data_parallel": _convert.replicate,
     }

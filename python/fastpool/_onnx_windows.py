@@ -1,4 +1,8 @@
-"""The three kinds of axis, and their windows as tables of taps, for ONNX export."""
+"""The three kinds of axis, and their windows as tables of taps, for ONNX export.
+
+The ops' own arithmetic cannot serve here. A graph with dynamic sizes has to compute its windows
+itself, and the TorchScript exporter records only what is done with its sizes as tensors.
+"""
 
 from dataclasses import dataclass
 from typing import Any

@@ -45,10 +45,12 @@ class _Recorder(TorchFunctionMode):
         if name.removeprefix("fused_") in POOLINGS:
             given = args or (kwargs["input"],)
             rest = {key: value for key, value in kwargs.items() if key != "input"}
-            # Copies, since the model may go on to change these tensors.
-            copies = tree_map_only(Tensor, lambda each: each.detach().clone(), (given, rest))
             needs_gradient = given[0].requires_grad and torch.is_grad_enabled()
-            self.calls.append(PoolingCall(self.paths[-1], name, function, *copies, needs_gradient))
+            # Copies, since the model may go on to change these tensors.
+            given, rest = tree_map_only(Tensor, lambda each: each.detach().clone(), (given, rest))
+            self.calls.append(
+                PoolingCall(self.paths[-1], name, function, given, rest, needs_gradient)
+            )
         return function(*args, **kwargs)
 
     def enter(self, path: str) -> Callable[..., None]:

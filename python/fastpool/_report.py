@@ -181,7 +181,11 @@ def _step_rows(
     def as_it_is(step: Step) -> Step:
         return step
 
-    ways = {"torch": (plain, as_it_is), "enable()": (plain, enabled()), "fuse": (fused, as_it_is)}
+    ways: dict[str, tuple[_Work, Callable[[Step], Step]]] = {
+        "torch": (plain, as_it_is),
+        "enable()": (plain, enabled()),
+        "fuse": (fused, as_it_is),
+    }
     times = _time({name: way(work) for name, (work, way) in ways.items()}, budget, device, "steps")
     _show_progress("fastpool.report: memory")
     for name, (work, way) in ways.items():
@@ -221,7 +225,8 @@ def _measure(
         work(plain).forward()
     fused = _copy_of(plain, tuple(plain.parameters()))
     chains = fuse_and_explain(fused)
-    rows, count = [], len(calls)
+    rows: list[CallRow] = []
+    count = len(calls)
     while calls:  # each is dropped when done, with its copy of the input
         call = calls.pop(0)
         module = fused.get_submodule(call.path)

@@ -9,6 +9,8 @@ import torch
 
 POOLINGS = list(torch.nn.modules.pooling.__all__)
 CHANNELS = 4
+#: The network that has something to fuse.
+CHAINED = ("Chains",)
 
 
 def arguments_of(pooling):
@@ -50,10 +52,26 @@ class Branch(torch.nn.Module):
         return self.mix(self.activation(self.pooled(x))).flatten(1)
 
 
+class Chains(torch.nn.Module):
+    def __init__(self, nn):
+        super().__init__()
+        self.conv, self.norm = nn.Conv2d(3, CHANNELS, 1), nn.BatchNorm2d(CHANNELS)
+        self.activation, self.pool = nn.ReLU(), nn.MaxPool2d(3, 2, 1)
+        self.stage = nn.Sequential(nn.Conv2d(CHANNELS, CHANNELS, 1), nn.ReLU(), nn.MaxPool2d(2))
+        self.mix = nn.Conv2d(CHANNELS, 3, 2)
+        torch.nn.init.normal_(self.norm.weight)
+
+    def forward(self, x):
+        x = self.pool(self.activation(self.norm(self.conv(x.reshape(-1, 3, 8, 8)))))
+        return self.mix(self.stage(x)).flatten(1)
+
+
 class Network(torch.nn.Module):
     def __init__(self, nn, poolings):
         super().__init__()
-        self.branches = nn.ModuleList(Branch(nn, pooling) for pooling in poolings)
+        self.branches = nn.ModuleList(
+            Chains(nn) if each in CHAINED else Branch(nn, each) for each in poolings
+        )
 
     def forward(self, x):
         total = self.branches[0](x)

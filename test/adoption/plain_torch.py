@@ -1,4 +1,7 @@
-"""`python plain_torch.py FILE TOOL...` saves what tools answer in a process without fastpool."""
+"""`python plain_torch.py FILE TOOL...` saves what tools answer in a process without fastpool.
+
+A tool is used on each of its own networks, or with `TOOL:POOLING` on that one.
+"""
 
 import sys
 
@@ -10,8 +13,8 @@ import tools
 
 def main(path, names):
     answers = {}
-    for name in names:
-        for poolings in tools.TOOLS[name].networks:
+    for name, *only in (each.split(":") for each in names):
+        for poolings in [tuple(only)] if only else tools.TOOLS[name].networks:
             try:
                 answers[name, poolings] = tools.answer(name, *networks.build(torch.nn, poolings))
             except Exception as error:

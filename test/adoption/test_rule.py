@@ -31,7 +31,10 @@ CELLS = [
 @pytest.fixture(scope="module")
 def torchs_answers(request, tmp_path_factory):
     selected = [item for item in request.session.items if item.module is request.module]
-    names = {item.callspec.params["name"] for item in selected}
+    names = {
+        item.callspec.params["name"] + ":Chains" * ("fused" in item.originalname)
+        for item in selected
+    }
     path = tmp_path_factory.mktemp("plain") / "answers.pt"
     subprocess.run([sys.executable, plain_torch.__file__, path, *sorted(names)], check=True)
     return torch.load(path, weights_only=False)
@@ -90,3 +93,11 @@ def test_the_answer_is_torchs(name, poolings, way, torchs_answers):
     assert_same_answer(got, expected)
     assert all(reached) or way not in tool.reached_by
     assert not any(reached) or way in WAYS_IN
+
+
+# A fused model prints its chains, and `export` shows that AOTInductor gets torch's graph.
+@pytest.mark.parametrize("name", sorted(set(TOOLS) - {"module_summary", "aot_inductor"}))
+def test_the_answer_of_a_fused_model_is_torchs(name, torchs_answers):
+    model, x = networks.build(torch.nn, networks.CHAINED)
+    assert repr(fastpool.fuse(model)).count("  fused: ") == 2
+    assert_same_answer(answer(name, model, x), torchs_answers[name, networks.CHAINED])

@@ -44,5 +44,5 @@ def save(folder, name):
 
 
 if __name__ == "__main__":
-    for each in ("built", "converted"):
+    for each in ("built", "converted", "fused"):
         save(Path(sys.argv[1]), each)
