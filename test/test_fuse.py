@@ -84,13 +84,20 @@ def test_each_kind_of_norm(options):
     assert runs_fused(lambda: fused(image()))
 
 
-def test_a_pool_with_padding_that_torch_lacks():
-    plain, fused = plain_and_fused(
-        stem_with(Stem.forward, pool=fastpool.nn.MaxPool2d(3, 2, "same"))
-    )
+class Halving(fastpool.nn.MaxPool2d):
+    def __init__(self):
+        super().__init__(3, 2, "same")
+
+
+@pytest.mark.parametrize("make", [lambda: fastpool.nn.MaxPool2d(3, 2, "same"), Halving])
+def test_a_pool_with_padding_that_torch_lacks(make):
+    model = Stem()
+    model.pool = make()
+    plain, fused = plain_and_fused(model)
+    fused = pickle.loads(pickle.dumps(fused))
+    fused.pool = fused.pool._replicate_for_data_parallel()
     assert_same(plain, fused)
-    assert chains_of(pickle.loads(pickle.dumps(nn.Sequential(*fused.children())))) == []
-    assert chains_of(copy.deepcopy(fused)) == [WHOLE]
+    assert runs_fused(lambda: fused(image()))
 
 
 def test_without_a_norm_the_bits_are_torchs():
@@ -245,8 +252,9 @@ def test_it_never_guesses(name):
         lambda: stem_with(Stem.forward, norm=nn.SyncBatchNorm(CHANNELS), act=nn.ReLU()),
         lambda: stem_with(Stem.forward, norm=nn.LazyBatchNorm2d()),
         lambda: nn.Sequential(nn.ReLU(inplace=True), nn.MaxPool2d(2)),
+        lambda: torch.fx.symbolic_trace(Stem()),
     ],
-    ids=["synchronised", "lazy", "in place on the input"],
+    ids=["synchronised", "lazy", "in place on the input", "GraphModule"],
 )
 def test_more_that_is_left_alone(make):
     assert chains_of(fastpool.fuse(make())) == []
@@ -259,6 +267,20 @@ def test_a_parametrized_norm_and_one_that_was_lazy():
     plain, fused = plain_and_fused(model)
     assert_same(plain, copy.deepcopy(fused))
     assert runs_fused(lambda: fused(image()))
+
+
+def test_a_holder_with_its_own_deepcopy_runs_apart_in_the_copy():
+    model = Stem().double()
+    model.gain = nn.Parameter(torch.ones(1))
+    nn.utils.parametrize.register_parametrization(model, "gain", nn.Tanh())
+    plain, fused = plain_and_fused(model)
+    copied = copy.deepcopy(fused)
+    assert_same(plain, copied)
+    assert "no longer fused" in repr(copied)
+
+
+def test_a_pool_by_itself_is_converted_without_a_warning():
+    assert "forward" in vars(fastpool.fuse(nn.MaxPool2d(2)))
 
 
 def test_a_norm_of_features_before_an_unbatched_pool():
@@ -296,7 +318,7 @@ def test_a_model_that_cannot_be_traced_is_only_converted(forward):
     model, state = stem_with(forward), random.getstate()
     with pytest.warns(UserWarning, match="cannot be traced .*(flow|random|Tensor).* a part") as got:
         fastpool.fuse(model)
-    assert got[0].filename == __file__
+    assert got[-1].filename == __file__
     assert chains_of(model) == []
     assert "forward" in vars(model.pool)
     assert random.getstate() == state

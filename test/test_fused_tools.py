@@ -118,7 +118,7 @@ def test_distributed_data_parallel(tmp_path, monkeypatch):
         for _ in range(2):
             assert runs_fused(lambda: wrapped(image()).sin().sum().backward())
             plain(image()).sin().sum().backward()
-        with pytest.warns(UserWarning, match="wrappers.*a part"):
+        with pytest.warns(UserWarning, match="torch's own.*a part"):
             fastpool.fuse(wrapped)
     finally:
         torch.distributed.destroy_process_group()

@@ -31,11 +31,12 @@ LOADERS = {
     "export.pt2": load_program,
     "decomposed.pt2": load_program,
 }
+FILES = [(name, form) for name in ("built", "converted") for form in LOADERS]
+FILES += [("fused", form) for form in LOADERS if LOADERS[form] is not load_program]
 
 
 @each_format
-@pytest.mark.parametrize("form", LOADERS)
-@pytest.mark.parametrize("name", ["built", "converted", "fused"])
+@pytest.mark.parametrize(("name", "form"), FILES)
 def test_it_opens_and_gives_the_same_values(folder, name, form):
     model, x = LOADERS[form](folder / f"{name}-{form}"), stored_models.image()
     assert_close(model(x), torch.load(folder / f"{name}-results.pt"))

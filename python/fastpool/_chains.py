@@ -146,6 +146,12 @@ def _check_uses(nodes: list[fx.Node], run: Trace, counts: Counter[Module]) -> No
             raise _LeftAlone(f"its {module._get_name()} is also called elsewhere")
 
 
+def _copies_itself(cls: type) -> bool:
+    """Its copies could keep methods that are bound to the original."""
+    others = [each for each in cls.__mro__[:-1] if each.__module__ != "fastpool.nn"]
+    return any({"__reduce__", "__reduce_ex__", "__copy__"} & set(vars(each)) for each in others)
+
+
 def _snapshots(owner: Module, watched: set[Module], steps: set[Module]) -> tuple[Snapshot, ...]:
     """Of these modules, under every name that they have, and of all that lie above them."""
     modules = dict(owner.named_modules(remove_duplicate=False))
@@ -157,7 +163,7 @@ def _snapshots(owner: Module, watched: set[Module], steps: set[Module]) -> tuple
         if module is not owner and has_hooks(module):
             raise _LeftAlone(f"its {module._get_name()} has hooks")
     for module in (owner, *steps):
-        if type(module).__reduce__ is not object.__reduce__ or hasattr(module, "__copy__"):
+        if _copies_itself(type(module)):
             raise _LeftAlone(f"its {module._get_name()} has its own way of being copied")
     return tuple(Snapshot.of(p, modules[p], modules[p] in steps) for p in sorted(prefixes))
 

@@ -63,8 +63,7 @@ def _enlist(module: Module) -> None:
         "_replicate_for_data_parallel": _convert.replicate,
     }
     for name, function in methods.items():
-        if name == "_call_impl" or not max_pooling_of(module):  # a pool has its own of the others
-            vars(module)[name] = MethodType(function, module)
+        vars(module).setdefault(name, MethodType(function, module))
     vars(module).setdefault(CHAINS, ())
 
 
@@ -77,7 +76,7 @@ def _install(owner: Module, chain: Chain) -> None:
 
 
 def _trace_or_warn(model: Module) -> dict[Module, Found | str]:
-    if not any(map(max_pooling_of, model.modules())):
+    if not any(max_pooling_of(each) for each in model.modules() if each is not model):
         return {}
     try:
         runs = trace_each_mode(model)

@@ -6,11 +6,13 @@ the model. This runs a hollow copy of the model instead, and uses only FX's symb
 
 import functools
 import inspect
+import itertools
 import random
 import sys
+import traceback
 import weakref
 from dataclasses import dataclass, field
-from types import FunctionType, MethodType
+from types import CodeType, FrameType, FunctionType, MethodType
 from typing import Any, NamedTuple
 
 import torch
@@ -22,7 +24,7 @@ from torch.utils._pytree import tree_leaves
 from fastpool._families import max_pooling_of
 
 #: Stands for an argument that the trace knew nothing about.
-ANYTHING = object()
+ANYTHING = ...
 
 
 @dataclass(eq=False)
@@ -71,6 +73,10 @@ def _is_leaf(module: Module) -> bool:
     return (forward.__module__ or "").startswith(("torch.", "fastpool."))
 
 
+def _instruction(frame: FrameType) -> tuple[CodeType, int]:
+    return frame.f_code, frame.f_lasti
+
+
 class _Symbol(fx.Proxy):
     """FX's symbol fails `isinstance(x, Tensor)` silently. This one notices who asks."""
 
@@ -78,11 +84,10 @@ class _Symbol(fx.Proxy):
     def __class__(self) -> type:
         asker = sys._getframe(1)
         package = asker.f_globals.get("__name__", "")
-        is_users = not package.startswith(("torch.", "fastpool."))
-        if package == "torch._functorch.utils":  # for an `autograd.Function`, which may return it
-            self.tracer.found.kept.add(self.node)  # type: ignore[attr-defined]
-        elif is_users and {"isinstance", "Tensor"} <= set(asker.f_code.co_names):
-            raise TraceError("it asks whether a value is a Tensor")
+        if package == "torch.autograd.function" or not package.startswith(("torch.", "fastpool.")):
+            if {"isinstance", "Tensor"} <= set(asker.f_code.co_names):
+                raise TraceError("it asks whether a value is a Tensor")
+            self.tracer.inspected.add((_instruction(asker), self.node))  # type: ignore[attr-defined]
         return _Symbol
 
 
@@ -103,8 +108,13 @@ class _Tracer(GraphAppendingTracer):
         self.copies: dict[int, Any] = {}
         self.symbols: dict[fx.Node, weakref.ref[fx.Proxy]] = {}
         self.unknown_arguments: list[Any] = []
+        #: Uses that make no node, as by an `autograd.Function` that returns its input.
+        self.inspected: set[tuple[tuple[CodeType, int], fx.Node]] = set()
 
     def proxy(self, node: fx.Node) -> fx.Proxy:
+        if self.inspected:  # torch's ops inspect their arguments too, and then make this node
+            running = {_instruction(frame) for frame, _ in traceback.walk_stack(sys._getframe())}
+            self.inspected -= set(itertools.product(running, node.all_input_nodes))
         symbol = _Symbol(node, self)
         self.symbols[node] = weakref.ref(symbol)
         self.found.places[node] = Place(tuple(self.callers), _context())
@@ -192,7 +202,7 @@ def _required_arguments(model: Module, tracer: _Tracer) -> tuple[tuple[Any, ...]
 def trace(model: Module, training: bool, with_gradients: bool) -> Trace:
     """Follows a call with the default arguments of `forward`, or raises what stopped it."""
     if _is_leaf(model):
-        raise TraceError(f"{model._get_name()} is one of torch's wrappers")
+        raise TraceError(f"{model._get_name()} is one of torch's own containers")
     tracer = _Tracer(training)
     tracer.hollow(model)
     pythons, torchs = random.getstate(), torch.get_rng_state()
@@ -206,6 +216,7 @@ def trace(model: Module, training: bool, with_gradients: bool) -> Trace:
             torch.set_rng_state(torchs)
     if drew:
         raise TraceError("it draws random numbers, which may choose its path")
-    tracer.found.kept |= {node for node, symbol in tracer.symbols.items() if symbol() is not None}
+    tracer.found.kept = {node for node, symbol in tracer.symbols.items() if symbol() is not None}
+    tracer.found.kept |= {node for _, node in tracer.inspected}
     del result
     return tracer.found

@@ -37,6 +37,8 @@ def save(folder, name):
     save_without_sources(script(model), folder / f"{name}-script.pt")
     # Scripting leaves attributes behind.
     torch.save(model, folder / f"{name}-pickle-after-script.pt")
+    if name == "fused":
+        return  # its exports have only torch's ops
     program = torch.export.export(make(), (x,))
     torch.export.save(without_paths(program), folder / f"{name}-export.pt2")
     decomposed = program.run_decompositions()
