@@ -11,6 +11,7 @@ FLOATS = [torch.float32, torch.float32, torch.bfloat16, torch.float16, torch.flo
 INTEGERS = [torch.bool, torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64]
 LAYOUTS = ["first", "last"] * 3 + ["permuted", "sliced"]
 LAYOUTS += ["unaligned", "unaligned last", "cropped", "cropped last"]
+LAYOUTS += ["window", "window last", "window", "window last"]
 FAMILIES = {
     "max_pool": 6,
     "min_pool": 2,
@@ -190,7 +191,7 @@ def make_batch(seed):
         if batch * channels * work <= 3 * budget:
             break
     case = _completed(rng, seed, family, (batch, channels, *sizes), arguments)
-    layout = rng.choice(["first", "last", "first", "last", "unaligned", "cropped", "cropped last"])
+    layout = rng.choice(["first", "last", "first", "last", "unaligned", *LAYOUTS[-4:]])
     return replace(case, dtype=rng.choice([torch.float32, *FLOATS]), layout=layout)
 
 
@@ -238,12 +239,31 @@ def make_values(case, rng):
     return torch.from_numpy(values).to(case.dtype)
 
 
+def _window_of_larger(tensor, channels_last, rng):
+    """Some dimensions are cut out of longer ones, and the outer ones may lie in any order."""
+    dims = list(range(tensor.dim()))
+    dims = [0, *dims[2:], 1] if channels_last else dims
+    if rng.random() < 0.3:
+        dims[:-1] = rng.permutation(dims[:-1]).tolist()
+    margins = rng.choice([0, 0, 1, 8, 16], len(dims))
+    # Whatever is read from outside the window must be dropped.
+    poison = math.nan if tensor.is_floating_point() else bounds_of(tensor.dtype)[1]
+    sizes = [tensor.shape[dim] + margins[dim] for dim in dims]
+    larger = tensor.new_full(sizes, poison).permute(np.argsort(dims).tolist())
+    starts = [rng.choice([0, margin // 2, margin]) for margin in margins]
+    return larger[tuple(slice(i, i + n) for i, n in zip(starts, tensor.shape, strict=True))].copy_(
+        tensor
+    )
+
+
 def lay_out(tensor, layout, rng):
     """The same values with other strides, or at an address that no vector is aligned to."""
     dims = list(range(tensor.dim()))
     if layout == "sliced":
         larger = tensor.new_empty([2 * size + 1 for size in tensor.shape])
         return larger[tuple(slice(1, None, 2) for _ in dims)].copy_(tensor)
+    if layout.startswith("window"):
+        return _window_of_larger(tensor, layout.endswith("last"), rng)
     if layout.endswith("last"):
         dims = [0, *dims[2:], 1]
     elif layout == "permuted":

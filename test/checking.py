@@ -43,8 +43,16 @@ class Checker:
         self.case, self.device = case, device
         self.rng = np.random.default_rng(case.seed)
         self.input = lay_out(make_values(case, self.rng).to(device), case.layout, self.rng)
+        if self.rng.random() < 0.05:
+            self.input = self.broadcast(self.input)
         self.x = to_numpy(self.input)
         self.arguments = dict(case.arguments)
+
+    def broadcast(self, tensor):
+        """Repeats its first elements along some dimensions, or along all."""
+        share = self.rng.choice([0.4, 1])
+        kept = [slice(1 if self.rng.random() < share else None) for _ in tensor.shape]
+        return tensor[tuple(kept)].expand_as(tensor)
 
     def call(self, input, *others, **options):
         function = getattr(F, self.case.name)
@@ -59,10 +67,9 @@ class Checker:
         result = self.call(input, *others, **options)
         output = result[0] if isinstance(result, tuple) else result
         gradient = torch.from_numpy(self.rng.standard_normal(output.shape)).to(output)
-        if self.rng.random() < 0.1:
-            gradient = gradient.new_ones(()).expand_as(output)
-        else:
-            gradient = lay_out(gradient, self.rng.choice(LAYOUTS), self.rng)
+        gradient = lay_out(gradient, self.rng.choice(LAYOUTS), self.rng)
+        if self.rng.random() < 0.2:
+            gradient = self.broadcast(gradient)
         return output, to_numpy(gradient), torch.autograd.grad(output, input, gradient)[0]
 
     def windows(self):

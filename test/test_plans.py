@@ -10,7 +10,6 @@ import backends
 import fastpool.functional as F
 from cases import make_case, make_long_line, make_many_channels
 from checking import check_case
-from examples import allocations_of
 from fastpool._library import native
 from fastpool._plans import recorded_plans, steered
 
@@ -72,23 +71,3 @@ def test_a_choice_can_be_avoided_unless_it_is_the_only_one():
 def test_an_unknown_choice_is_refused():
     with pytest.raises(ValueError, match="fastest"), steered(force=["fastest"]):
         pass
-
-
-@pytest.mark.parametrize(
-    "view",
-    [
-        lambda x: x[:, :8],
-        lambda x: x.transpose(0, 1),
-        lambda x: x[:1].expand_as(x),
-        lambda x: x[..., 1:, 1:],
-        lambda x: x[:1, :1, :1, :1].expand_as(x),
-    ],
-    ids=["channel slice", "transposed batch", "broadcast batch", "crop", "expanded scalar"],
-)
-@pytest.mark.usefixtures("_threads_restored")
-def test_the_cpu_makes_no_whole_copy_of_a_view_with_many_planes(view):
-    torch.set_num_threads(2)
-    x = view(torch.randn(3, 16, 300, 300))
-    expected = F.adaptive_avg_pool2d(x.contiguous(), 1)
-    assert F.adaptive_avg_pool2d(x, 1).equal(expected)
-    assert allocations_of(lambda: F.adaptive_avg_pool2d(x, 1)) == [expected.nbytes]

@@ -110,7 +110,9 @@ def test_the_batch_changes_no_bit_of_random_calls(backend, pytestconfig):
 
         samples = torch.rand(*case.shape[:2], case.rank).to(values)
         try:
-            assert_batch_changes_no_bit(pool, lay_out(values, case.layout, None), samples)
+            assert_batch_changes_no_bit(
+                pool, lay_out(values, case.layout, np.random.default_rng(seed)), samples
+            )
         except AssertionError as error:
             raise AssertionError(case) from error
 

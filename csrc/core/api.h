@@ -8,9 +8,9 @@
 #include <cstdint>
 #include <span>
 
-#include "core/base/view.h"
 #include "core/window/divisor.h"
 #include "core/window/geometry.h"
+#include "core/window/strides.h"
 
 namespace fastpool {
 
@@ -56,8 +56,8 @@ struct Problem {
   // Forward, the input and the output; backward, their gradients the other way round.
   const void* source = nullptr;
   void* result = nullptr;
-  // In the place of `source`, for one that is not dense. Only kernels that have `copy` take it.
-  const View* source_view = nullptr;
+  // Null if the source is dense, as every other tensor is.
+  const Strides* strides = nullptr;
 
   // Extremes.
   bool smallest = false;
@@ -73,6 +73,10 @@ struct Problem {
   double power = 1;
   const void* input = nullptr;
   void* norms = nullptr;
+
+  Strides source_strides() const {
+    return strides != nullptr ? *strides : Strides::dense(geometry, direction);
+  }
 
   // Whether results are sums. Their order must then not depend on `geometry.outer`, so that a
   // sample has the same bits in any batch.

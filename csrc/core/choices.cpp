@@ -20,8 +20,7 @@ struct Entry {
 };
 
 constexpr std::array kEntries{
-    Entry{"dense_runs", On::kCpu},    Entry{"partial_copies", On::kCpu},
-    Entry{"whole_copy", On::kCpu},    Entry{"copy", On::kCpu},
+    Entry{"in_place", On::kBoth},     Entry{"copy", On::kCpu},
     Entry{"gathered_taps", On::kCpu}, Entry{"planes_as_channels", On::kCpu},
     Entry{"segments", On::kCpu},      Entry{"passes", On::kCpu},
     Entry{"direct", On::kCpu},        Entry{"across", On::kCpu},

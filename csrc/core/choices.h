@@ -13,9 +13,7 @@ namespace fastpool {
 
 // choices.cpp has their names, in this order. docs/design.md says what each is.
 enum class Choice : uint8_t {
-  kDenseRuns,
-  kPartialCopies,
-  kWholeCopy,
+  kInPlace,
   kCopy,
   kGatheredTaps,
   kPlanesAsChannels,

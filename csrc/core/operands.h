@@ -46,11 +46,17 @@ inline Operands operands_of(Problem& problem) {
   return operands;
 }
 
-// The problem of some of its outer indices alone. A source that is a view stays where it is.
+inline View source_view(const Problem& problem) {
+  return problem.source_strides().view(problem.source, static_cast<int64_t>(size_of(problem.dtype)),
+                                       problem.geometry, problem.direction);
+}
+
+// The problem of some of its outer indices alone, which must lie as its first ones do.
 inline Problem planes_of(Problem problem, Span<int64_t> planes) {
-  for (const Operand& operand : operands_of(problem)) {
-    if (*operand.address != nullptr) *operand.address = operand.at_plane(planes.first);
-  }
+  const Operands operands = operands_of(problem);
+  const void* const source = operands[0].at(problem.source_strides().of_plane(planes.first));
+  for (const Operand& operand : operands) *operand.address = operand.at_plane(planes.first);
+  problem.source = source;
   Geometry<int64_t>& geometry = problem.geometry;
   if (geometry.samples != nullptr) geometry.samples += planes.first * geometry.samples_per_plane;
   geometry.outer = planes.count;

@@ -17,7 +17,7 @@ void route(const Problem& problem, const PassPlan& plan);
 void sum(const Problem& problem, const PassPlan& plan);
 void lp(const Problem& problem, const PassPlan& plan);
 
-void pool_in_strips(const Problem& problem, size_t window);
+void pool_in_strips(const Problem& problem, size_t window, bool is_in_place);
 void scatter(const Problem& problem);
 // Returns false, and leaves the result unfinished, if an index is not in its own cell.
 bool unpool_in_cells(const Unpooling& problem, Runtime& runtime);

@@ -6,6 +6,7 @@
 #include "core/cpu/scalar/scalar.h"
 #include "core/cpu/unpool/anywhere.h"
 #include "core/cpu/vec/vector.h"
+#include "core/operands.h"
 
 namespace fastpool::cpu::CPU_CAPABILITY {
 namespace {
@@ -30,43 +31,21 @@ void run_passes(const Problem& problem, const PassPlan& plan) {
   throw_unsupported("this reduction");
 }
 
-void run_on_view(Problem problem, const Plan& plan, Runtime& runtime) {
-  const View& view = *std::exchange(problem.source_view, nullptr);
-  const auto run_part = [&](const Problem& part) { pool(part, runtime); };
-  if (plan.algorithm == Choice::kDenseRuns) {
-    return pool_dense_runs(problem, view, plan.planes, run_part);
-  }
-  if (plan.algorithm == Choice::kPartialCopies) {
-    return pool_partial_copies(problem, view, plan.planes, transpose_matrix, run_part);
-  }
-  void* const dense = runtime.allocate(view.size() * view.element_bytes());
-  copy(view, dense);
-  problem.source = dense;
-  pool(problem, runtime);
-}
-
 void run(const Problem& problem, Stage stage, Runtime& runtime) {
   const Plan plan = make_plan(problem, kProcessor, stage);
   record_plan([&] { return describe(plan); });
   const auto run_part = [&](const Problem& part) { run(part, Stage::kRearranged, runtime); };
   switch (plan.algorithm) {
-    case Choice::kDenseRuns:
-    case Choice::kPartialCopies:
-    case Choice::kWholeCopy:
-      return run_on_view(problem, plan, runtime);
-    case Choice::kCopy: {
-      View source(problem.source, static_cast<int64_t>(size_of(problem.dtype)));
-      source.add({problem.geometry.source_count(problem.direction), 1});
-      return copy(source, problem.result);
-    }
+    case Choice::kCopy:
+      return copy(source_view(problem), problem.result);
     case Choice::kGatheredTaps:
       return pool_gathered_taps(problem, run_part);
     case Choice::kPlanesAsChannels:
       return pool_planes_as_channels(problem, transpose_matrix, run_part);
     case Choice::kSegments:
-      return pool_segments(problem, plan.line_pass, transpose_matrix, run_part);
+      return pool_segments(problem, plan.line_pass, run_part);
     case Choice::kStrips:
-      return pool_in_strips(problem, plan.strip_window);
+      return pool_in_strips(problem, plan.strip_window, plan.is_in_place);
     case Choice::kPasses:
       return run_passes(problem, plan.passes);
     case Choice::kScatter:

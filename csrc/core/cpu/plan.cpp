@@ -180,49 +180,22 @@ Fit segments_fit(const Problem& problem, int vector_bytes, Pass& pass) {
                       std::max(width.extent(), width.stride) <= tuning::kLongestSegmentWindow);
 }
 
-bool gains_from_partial_copies(const Problem& problem, const View& source) {
-  const int64_t bytes = plane_bytes_of(problem);
-  const int64_t outer = problem.geometry.outer;
-  if (bytes * outer < tuning::kFewestPartialCopies * tuning::kMostScratchBytes) return false;
-  if (source.needs_transposing() && problem.geometry.inner == 1) {
-    return bytes * tuning::kFewestTransposedPlanes <= tuning::kMostScratchBytes;
-  }
-  // Planes that outgrow the cache still spare the memory of a whole copy.
-  return bytes <= tuning::kMostScratchBytes ||
-         outer >= tuning::kFewestPartsPerThread * threads().count();
-}
-
-Plan plan_for_view(const Problem& problem, const View& source) {
-  const int64_t plane = problem.geometry.source_plane(problem.direction) * problem.geometry.inner;
-  const auto dense_runs = [&] {
-    if (source.dense_run() % plane != 0) return Fit::kImpossible;
-    return possible_and(source.dense_run() * source.element_bytes() >=
-                        tuning::kFewestDenseRunBytes);
-  };
-  const auto partial_copies = [&] {
-    return possible_and(gains_from_partial_copies(problem, source));
-  };
-  const Choice algorithm = choose({{Choice::kDenseRuns, dense_runs},
-                                   {Choice::kPartialCopies, partial_copies},
-                                   {Choice::kWholeCopy, [] { return Fit::kBest; }}});
-  const bool copies_parts = algorithm == Choice::kPartialCopies;
-  return {algorithm, copies_parts ? planes_to_copy(problem) : source.dense_run() / plane};
+Fit in_place_fit(const Problem& problem, Choice algorithm, int vector_bytes) {
+  const Geometry<int64_t>& geometry = problem.geometry;
+  const Strides& strides = *problem.strides;
+  const bool follows_strides =
+      (algorithm == Choice::kStrips && strips_follow_strides(problem, vector_bytes)) ||
+      (algorithm == Choice::kPasses &&
+       passes_follow_strides(problem, job_vectors(problem, vector_bytes)));
+  if (!follows_strides || !strides.suit_vectors(geometry)) return Fit::kImpossible;
+  const int64_t run = strides.planes[0].size;
+  return possible_and(run == geometry.outer ||
+                      run * plane_bytes_of(problem) >= tuning::kFewestRunBytes);
 }
 
 }  // namespace
 
-int64_t planes_to_copy(const Problem& problem) {
-  const int64_t count = ceil_div(tuning::kMostScratchBytes, plane_bytes_of(problem));
-  const int64_t group = planes_in_group(problem);
-  if (count > group) return count - count % group;
-  // Fewer than a group would be staged all the same.
-  const bool is_staged =
-      problem.adds() && planes_as_channels_fit(problem, kMostVectorBytes) == Fit::kBest;
-  return is_staged ? group : count;
-}
-
 Plan make_plan(const Problem& problem, Processor processor, Stage stage) {
-  if (problem.source_view != nullptr) return plan_for_view(problem, *problem.source_view);
   const int bytes = processor.vector_bytes;
   const auto once = [stage](auto fit) {
     return [=] { return stage == Stage::kAsGiven ? fit() : Fit::kImpossible; };
@@ -240,16 +213,20 @@ Plan make_plan(const Problem& problem, Processor processor, Stage stage) {
       {Choice::kScatter, [&] { return best_if_possible(routes(problem)); }},
       {Choice::kScalar, [&] { return best_if_possible(finds_winners); }},
   });
+  plan.is_in_place = problem.strides != nullptr &&
+                     takes(Choice::kInPlace, in_place_fit(problem, plan.algorithm, bytes));
   if (plan.algorithm == Choice::kStrips) {
     plan.strip_window = find_strip_window(problem, bytes).value_or(0);
   } else if (plan.algorithm == Choice::kPasses) {
-    plan.passes = plan_passes(problem, job_vectors(problem, bytes), threads().count());
+    plan.passes =
+        plan_passes(problem, job_vectors(problem, bytes), plan.is_in_place, threads().count());
   }
   return plan;
 }
 
 std::string describe(const Plan& plan) {
-  const std::string name = name_of(plan.algorithm);
+  const std::string name =
+      name_of(plan.algorithm) + std::string(plan.is_in_place ? " in_place" : "");
   return plan.algorithm == Choice::kPasses ? name + ": " + describe(plan.passes) : name;
 }
 

@@ -17,7 +17,8 @@ enum class Stage : uint8_t { kAsGiven, kRearranged };
 
 struct Plan {
   Choice algorithm = Choice::kPasses;
-  int64_t planes = 0;       // dense runs, partial copies: how many are in a part
+  // Strips and passes follow the strides of a view themselves. Otherwise see dense_source.h.
+  bool is_in_place = false;
   Pass line_pass;           // segments
   size_t strip_window = 0;  // strips: which of kStripWindows
   PassPlan passes;          // passes
@@ -26,8 +27,5 @@ struct Plan {
 Plan make_plan(const Problem& problem, Processor processor, Stage stage);
 
 std::string describe(const Plan& plan);
-
-// How many planes of a view are copied at a time.
-int64_t planes_to_copy(const Problem& problem);
 
 }  // namespace fastpool::cpu

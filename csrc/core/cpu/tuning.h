@@ -132,14 +132,12 @@ constexpr int64_t kMostStagedRouteVectors = 2;
 // Turning beats staging once each row that is turned stands for this many vectors of the source,
 // unless it carries codes.
 constexpr int64_t kMostStagedRowVectors = 8;
-// A source of fewer parts than this stays in cache even if it is copied whole.
-constexpr int64_t kFewestPartialCopies = 4;
-// With this many parts for each thread, the last to finish keeps the others waiting little.
-constexpr int64_t kFewestPartsPerThread = 4;
-// A dense run of a view that is this long pays for a plan of its own.
-constexpr int64_t kFewestDenseRunBytes = int64_t{64} << 10;
-// Planes that must be transposed out of a source fill too little of each cache line below this.
-constexpr int64_t kFewestTransposedPlanes = 8;
+// Shorter runs of planes make tiles so small that copying several together is faster.
+constexpr int64_t kFewestRunBytes = int64_t{4} << 10;
+// A shorter gap in a view costs less to prefetch than to step over.
+constexpr int64_t kFewestSkippedBytes = 64;
+// In a longer run of a view, it hardly matters what is prefetched at its end.
+constexpr int64_t kLongestSteppedRun = 8192;
 // A long line is cut into segments of about this many inputs.
 constexpr int64_t kSegmentInputs = 512;
 // Longer windows would make them too long to turn in cache.

@@ -12,8 +12,6 @@ extern const Kernels kKernels;
 void pool_within(const Problem& problem, Runtime& runtime, int64_t narrow_limit);
 const int64_t* unpool_within(const Unpooling& problem, Runtime& runtime, int64_t narrow_limit);
 
-Problem with_aligned_tensors(Problem problem, Runtime& runtime);
-
 enum class IndexWidth : uint8_t { kNarrow, kWide };
 
 void max_forward(const Problem& problem, IndexWidth width, Runtime& runtime);

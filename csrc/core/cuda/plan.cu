@@ -15,7 +15,8 @@ bool is_routing(const Problem& problem) {
 Packs packs_of_windows(const Problem& problem, const Abilities& job) {
   if (has_channel_packs(problem, job.pack)) return Packs::kChannels;
   const Geometry<int64_t>& geometry = problem.geometry;
-  const bool has_planes = geometry.samples == nullptr && 2 * geometry.outer > job.plane_pack;
+  const bool has_planes =
+      geometry.samples == nullptr && 2 * geometry.outer > job.plane_pack * unparted_planes(problem);
   return has_planes ? Packs::kPlanes : Packs::kNone;
 }
 
@@ -58,7 +59,7 @@ Fit tiles_fit(const Problem& problem, const Abilities& job, Packs packs, TileSha
   // Looking for a shape takes longer than the rest of a plan.
   if (!gains && !is_forced(Choice::kTiles)) return Fit::kImpossible;
   const auto found =
-      find_tile_shape(with_lines_as_rows(geometry), problem.direction, job.state_bytes);
+      find_tile_shape(with_lines_as_rows(grid_of(problem)), problem.direction, job.state_bytes);
   if (!found) return Fit::kImpossible;
   shape = *found;
   return possible_and(gains);
@@ -127,13 +128,13 @@ Plan make_plan(const Problem& problem, IndexWidth width, const Abilities& abilit
 
   // The windows as the stencil, reduce and general kernels see them through their packs.
   Plan plan{.packs = usual, .width = width};
-  Geometry<int64_t> packed = problem.geometry;
+  Grid<int64_t> packed = grid_of(problem);
   const bool folds_rows = may_pack_rows && to == Direction::kForward && problem.divisor.is_constant;
   if (const auto rows = folds_rows ? in_packs(packed, job.pack) : std::nullopt) {
     packed = *rows;
     plan.packs = Packs::kRow;
   } else if (usual == Packs::kPlanes) {
-    packed.outer = outer_left_by(job.plane_pack, packed.outer);
+    packed.outer = outer_left_by(job.plane_pack, problem);
   }
   const int channels = usual == Packs::kChannels ? job.pack : 1;
 
@@ -162,6 +163,12 @@ Plan make_plan(const Problem& problem, IndexWidth width, const Abilities& abilit
   if (plan.algorithm == Choice::kTiles) plan.packs = Packs::kNone;
   if (plan.algorithm == Choice::kSpread) plan.packs = Packs::kRow;
   return plan;
+}
+
+bool may_load_packs(const Problem& problem, int pack) {
+  if (has_channel_packs(problem, pack)) return true;
+  const bool forward = problem.direction == Direction::kForward;
+  return pack > 1 && forward && in_packs(grid_of(problem), pack).has_value();
 }
 
 std::string describe(const Plan& plan) {

@@ -34,6 +34,9 @@ struct Plan {
 
 Plan make_plan(const Problem& problem, IndexWidth width, const Abilities& job);
 
+// Whether some plan would load the source in packs of channels or of a row.
+bool may_load_packs(const Problem& problem, int pack);
+
 std::string describe(const Plan& plan);
 
 }  // namespace fastpool::cuda

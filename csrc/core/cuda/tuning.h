@@ -21,6 +21,9 @@ constexpr int kFewestPackPlanes = 4;
 // This many planes of halves are whole 32-byte sectors.
 constexpr int kSectorPlanes = 16;
 
+// A source that must be copied goes through this much memory at a time, which stays in L2.
+constexpr int64_t kMostCopiedBytes = kResidentThreads * 64;
+
 // The most terms of a plain running sum, which then drifts no more than torch's own. Longer ones
 // are shared among workers, or carry their rounding errors along and settle them this often.
 constexpr int64_t kLongestRunningSum = 64;

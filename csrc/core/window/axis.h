@@ -42,6 +42,10 @@ struct AxisShape {
   uint8_t sample_slot = 0;
   bool samples_are_double = false;
 
+  // In the source, a place on this axis does not begin where the one before it ends. Plans follow
+  // this and not the strides, which differ between a batch and one of its samples.
+  bool has_gaps = false;
+
   FASTPOOL_INLINE Index extent() const { return dilation * (kernel - 1) + 1; }
   FASTPOOL_INLINE bool is_regular() const { return kind == AxisKind::kRegular; }
   bool is_undilated() const { return is_regular() && dilation == 1; }
@@ -91,7 +95,8 @@ class Axis : public AxisShape<Index> {
               static_cast<Index>(shape.weight),
               shape.codes_are_indices,
               shape.sample_slot,
-              shape.samples_are_double},
+              shape.samples_are_double,
+              shape.has_gaps},
         by_step_(kind == AxisKind::kAdaptive ? input : stride),
         by_scale_(kind == AxisKind::kAdaptive ? output : 1),
         length_(kind == AxisKind::kAdaptive ? input + output - 1 : this->extent()),

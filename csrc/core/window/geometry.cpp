@@ -23,13 +23,14 @@ Shape simplified(Shape axis) {
 // Windows that take whole rows are consecutive in memory, so their two axes are one.
 bool can_merge(const Shape& rows, const Shape& columns) {
   return columns.is_whole() && rows.is_undilated() && !rows.overlaps() && !rows.is_identity() &&
-         rows.kernel <= rows.input && rows.stride <= rows.input;
+         !rows.has_gaps && rows.kernel <= rows.input && rows.stride <= rows.input;
 }
 
-Shape merged(Shape rows, int64_t columns) {
+Shape merged(Shape rows, const Shape& columns) {
   for (int64_t* length : {&rows.input, &rows.kernel, &rows.stride, &rows.before, &rows.after}) {
-    *length *= columns;
+    *length *= columns.input;
   }
+  rows.has_gaps = columns.has_gaps;
   return rows;
 }
 
@@ -55,7 +56,7 @@ Geometry<int64_t> simplest_geometry(int64_t outer, int64_t inner, PerAxis<Shape>
     if (axes[a].is_unit()) {
       remove_axis(axes, a);
     } else if (can_merge(axes[a - 1], axes[a])) {
-      axes[a] = merged(axes[a - 1], axes[a].input);
+      axes[a] = merged(axes[a - 1], axes[a]);
       remove_axis(axes, a - 1);
     }
   }
@@ -67,7 +68,8 @@ Geometry<int64_t> simplest_geometry(int64_t outer, int64_t inner, PerAxis<Shape>
       outer *= axes[a].input;
       axes[a] = Shape{};
     }
-    for (int round = 1; round < kAxes && axes[kWidth].is_identity(); ++round) {
+    for (int round = 1; round < kAxes && axes[kWidth].is_identity() && !axes[kWidth].has_gaps;
+         ++round) {
       inner *= axes[kWidth].input;
       remove_axis(axes, kWidth);
     }

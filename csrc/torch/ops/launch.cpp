@@ -80,8 +80,7 @@ Backend& Launch::backend() {
 
 const void* Launch::elements(const at::Tensor& tensor) {
   const bool is_dense = computing_.view(tensor).is_dense();
-  return held_.emplace_back(is_dense ? tensor : computing_.copy(tensor, backend().kernels()))
-      .const_data_ptr();
+  return held(is_dense ? tensor : computing_.copy(tensor, backend().kernels())).const_data_ptr();
 }
 
 at::Tensor Launch::finish(const at::Tensor& result) const {

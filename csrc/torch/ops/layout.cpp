@@ -67,6 +67,18 @@ bool is_channels_last(const at::Tensor& tensor, int64_t rank) {
   return are_channels_last(tensor.sizes(), tensor.strides(), rank);
 }
 
+bool lies_channels_last(const at::Tensor& tensor, int64_t rank) {
+  const int64_t channels = tensor.dim() - rank - 1;
+  const c10::IntArrayRef sizes = tensor.sizes();
+  const c10::IntArrayRef strides = tensor.strides();
+  int64_t pixels = tensor.dim() - 1;
+  while (pixels > channels && sizes[pixels] == 1) --pixels;
+  if (channels >= 0 && sizes[channels] > 1 && pixels > channels && strides[pixels] > 0) {
+    if (strides[pixels] == 1 || strides[channels] == 1) return strides[pixels] != 1;
+  }
+  return is_channels_last(tensor, rank);
+}
+
 at::Tensor Layout::empty(c10::SymIntArrayRef sizes, const at::TensorOptions& options) const {
   const auto plain = c10::asIntArrayRefSlowOpt(sizes);
   if (!plain) return at::empty_strided_symint(sizes, strides_for(*this, sizes), options);
@@ -88,6 +100,34 @@ at::Tensor Layout::copy(const at::Tensor& tensor, const Kernels& kernels) const 
   if (kernels.copy == nullptr) return result.copy_(tensor);
   kernels.copy(view(tensor), result.data_ptr());
   return result;
+}
+
+at::Tensor Layout::with_dense_rows(const at::Tensor& tensor, const Kernels& kernels) const {
+  if (view(tensor).dimension(0).stride != 0) return tensor;
+  const int64_t row = inner(tensor) > 1 ? tensor.dim() - rank - 1 : tensor.dim() - 1;
+  c10::DimVector sizes(tensor.sizes());
+  for (int64_t dim = 0; dim < tensor.dim(); ++dim) {
+    // A vector may hold several pixels of few channels.
+    const bool is_in_row = dim == row || (dim == tensor.dim() - 1 && rank > 1);
+    if (tensor.stride(dim) == 0 && !is_in_row) sizes[dim] = 1;
+  }
+  constexpr int64_t kFewestRepeats = 4;
+  if (c10::multiply_integers(sizes) > tensor.numel() / kFewestRepeats) return tensor;
+  return copy(tensor.as_strided(sizes, tensor.strides()), kernels).expand_as(tensor);
+}
+
+void Layout::mark_gaps(const at::Tensor& tensor, PerAxis<AxisShape<int64_t>>& axes) const {
+  std::optional<Dimension> inside;
+  // The channels, if they are last, and then the axes from the width outwards.
+  for (int a = inner(tensor) > 1 ? kAxes : kWidth; a >= kAxes - rank; --a) {
+    const int64_t dim = a == kAxes ? -rank - 1 : a - kAxes;
+    const Dimension next{tensor.size(dim), tensor.stride(dim)};
+    if (next.size == 1) continue;
+    // With no neighbours side by side it is copied in any case, and pooled as a dense one is.
+    if (!inside && next.stride > 1) return;
+    if (inside) axes[a].has_gaps = next.stride == 0 || next.stride != inside->size * inside->stride;
+    inside = next;
+  }
 }
 
 int64_t Layout::inner(const at::Tensor& tensor) const {

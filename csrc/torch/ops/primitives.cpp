@@ -36,9 +36,7 @@ class Pooling : public Launch {
                 "(): samples go with fractional axes, and with no others");
     if (!axes.are_fractional()) {
       // Converting an output moves fewer bytes than converting the input would.
-      if (to == kForward && channels_last && !source.is_meta()) {
-        compute_in(is_channels_last(source, axes.rank()));
-      }
+      if (to == kForward && !source.is_meta()) compute_in(lies_channels_last(source, axes.rank()));
       return;
     }
     sizes.resize(leading);
@@ -63,6 +61,8 @@ class Pooling : public Launch {
     if (source_.numel() == 0) return finish(result.zero_());
     auto shapes = axes_.shapes();
     for (auto& shape : shapes) shape.samples_are_double = source_.scalar_type() == at::kDouble;
+    is_dense_ = layout().view(source_).is_dense();
+    if (!is_dense_) layout().mark_gaps(source_, shapes);
     Problem problem{
         .geometry =
             simplest_geometry(layout().outer(result), layout().inner(result), shapes, format),
@@ -82,16 +82,17 @@ class Pooling : public Launch {
   }
 
   void pool(Problem& problem) {
-    const Kernels& kernels = backend().kernels();
-    const View view = layout().view(source_);
-    if (view.is_dense()) {
-      problem.source = source_.const_data_ptr();
-    } else if (kernels.copy != nullptr) {
-      problem.source_view = &view;
-    } else {
-      problem.source = elements(source_);
+    std::optional<Strides> strides;
+    problem.source = source_.const_data_ptr();
+    if (!is_dense_) {
+      const Tensor& source = held(layout().with_dense_rows(source_, backend().kernels()));
+      const View view = layout().view(source);
+      // Only a whole copy can transpose in squares, which is what makes it fast.
+      if (!view.needs_transposing()) strides = Strides::of(view, problem.geometry, to_);
+      problem.source = strides ? source.const_data_ptr() : elements(source);
+      problem.strides = strides ? &*strides : nullptr;
     }
-    kernels.pool(problem, backend());
+    backend().kernels().pool(problem, backend());
   }
 
   void gather(Problem& problem) {
@@ -111,6 +112,7 @@ class Pooling : public Launch {
   const Axes& axes_;
   Direction to_;
   Tensor samples_;
+  bool is_dense_ = true;
 };
 
 Tensor max(const Tensor& self, Sizes encoded, Samples samples, bool smallest,

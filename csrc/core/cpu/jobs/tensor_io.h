@@ -19,6 +19,15 @@ class TensorSource {
         offsets_(static_cast<const uint8_t*>(problem.winners)),
         size_(problem.geometry.source_count(problem.direction)) {}
 
+  // Makes `at` the offset of `element`, in memory that ends at the offset `size`.
+  void move_to(const void* element, int64_t at, int64_t size) {
+    const uintptr_t first = reinterpret_cast<uintptr_t>(element) - at * sizeof(*elements_);
+    ahead_ += first - reinterpret_cast<uintptr_t>(elements_);
+    // NOLINTNEXTLINE(performance-no-int-to-ptr): no element need lie at the offset 0
+    elements_ = reinterpret_cast<decltype(elements_)>(first);
+    size_ = size;
+  }
+
   FASTPOOL_INLINE State load(int64_t at) const {
     return assemble([&]<class S>(const auto* tensor)
                         FASTPOOL_INLINE_LAMBDA { return load_as<S>(tensor + at); });
@@ -35,7 +44,7 @@ class TensorSource {
   void aim_ahead(int64_t run, int64_t pitch, int64_t distance = tuning::kStreamAheadBytes) {
     constexpr int64_t kBytes = sizeof(*elements_);
     const int64_t bytes =
-        run == pitch ? distance : ceil_div(distance, run * kBytes) * pitch * kBytes;
+        run >= pitch ? distance : ceil_div(distance, run * kBytes) * pitch * kBytes;
     ahead_ = reinterpret_cast<uintptr_t>(elements_) + bytes;
   }
 

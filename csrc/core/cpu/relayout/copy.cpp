@@ -41,7 +41,7 @@ void copy_part(const View& view, Span<int64_t> elements, void* to, Transpose tra
   for_signed_size(view.element_bytes(), [&]<class Bits>() {
     for (int64_t done = 0; done < elements.count;) {
       const int64_t first = elements.first + done;
-      const auto* const from = static_cast<const Bits*>(view.address_of(first));
+      const auto* const from = reinterpret_cast<const Bits*>(view.address_of(first));
       // Whole rows of the two innermost dimensions, or else a part of one.
       const int64_t left = elements.count - done;
       const int64_t columns = std::min(all_columns.size - first % all_columns.size, left);
@@ -50,7 +50,7 @@ void copy_part(const View& view, Span<int64_t> elements, void* to, Transpose tra
               ? 1
               : std::min(all_rows.size - first / columns % all_rows.size, left / columns);
       Bits* const target = static_cast<Bits*>(to) + done;
-      if (view.needs_transposing()) {
+      if (transpose != nullptr && view.needs_transposing()) {
         transpose({.element_bytes = sizeof(Bits),
                    .rows = columns,
                    .columns = rows,

@@ -20,8 +20,8 @@ struct Transposition {
 // Each instruction set has its own.
 using Transpose = void (*)(const Transposition&);
 
-// On this thread alone.
-void copy_part(const View& view, Span<int64_t> elements, void* to, Transpose transpose);
+// On this thread alone. Without `transpose`, a view that needs it is copied an element at a time.
+void copy_part(const View& view, Span<int64_t> elements, void* to, Transpose transpose = nullptr);
 void copy_all(const View& view, void* to, Transpose transpose);
 
 }  // namespace fastpool::cpu

@@ -2,8 +2,8 @@
 #include <cstring>
 
 #include "core/base/element.h"
+#include "core/cpu/relayout/dense_source.h"
 #include "core/cpu/relayout/staging.h"
-#include "core/cpu/runtime/bytes.h"
 #include "core/cpu/runtime/threads.h"
 #include "core/cpu/scatter/distances.h"
 #include "core/cpu/tuning.h"
@@ -22,7 +22,8 @@ class Gatherer {
         element_bytes_(static_cast<int64_t>(size_of(problem.dtype))),
         distances_(offset_distances(geometry_)),
         plane_(first_row * geometry_.axes[kWidth].output),
-        window_(plane_) {
+        window_(plane_),
+        source_(problem) {
     place_ = Places<int64_t>(geometry_, Direction::kForward).peel(plane_);
     for (int a = 0; a < kAxes; ++a) starts_[a].resize(geometry_.axes[a].output);
     find_starts();
@@ -43,7 +44,10 @@ class Gatherer {
     const AxisShape<int64_t> along{
         .input = count * together, .output = count, .kernel = together, .stride = together};
     part.geometry = simplest_geometry(1, 1, {{{}, down, along}}, Winners::kOffset8);
-    part.source = gather(count, together);
+    const int64_t planes = (window_ + count - 1) / geometry_.output_plane() + 1 - first_plane;
+    const int64_t plane = geometry_.input_plane();
+    part.source = gather(source_.holding({first_plane * plane, planes * plane}), count, together);
+    part.strides = nullptr;
     part.result = static_cast<uint8_t*>(problem_.result) + window_ * element_bytes_;
     if (problem_.winner_format == Winners::kOffset8) {
       part.winners = static_cast<uint8_t*>(problem_.winners) + window_;
@@ -67,12 +71,12 @@ class Gatherer {
     }
   }
 
-  // At which byte of the whole source each window of the next rows begins.
+  // At which byte each window of the next rows begins, from the start of the first one's plane.
   void find_origins(int64_t rows) {
     origins_.resize(rows * starts_[kWidth].size());
     int64_t* origin = origins_.data();
-    for (; rows > 0; --rows) {
-      const int64_t row = plane_ * geometry_.input_plane() * element_bytes_ +
+    for (const int64_t first_plane = plane_; rows > 0; --rows) {
+      const int64_t row = (plane_ - first_plane) * geometry_.input_plane() * element_bytes_ +
                           starts_[kDepth][place_[kDepth]] + starts_[kHeight][place_[kHeight]];
       for (const int64_t column : starts_[kWidth]) *origin++ = row + column;
       int a = kHeight;
@@ -81,14 +85,13 @@ class Gatherer {
     }
   }
 
-  const void* gather(int64_t count, int64_t together) {
+  const void* gather(const uint8_t* planes, int64_t count, int64_t together) {
     uint8_t* const buffer = taps_.with_room(std::ssize(distances_) * count * element_bytes_);
     for_signed_size(element_bytes_ * together, [&]<class Bits>() {
       const int64_t* const origins = origins_.data();
       auto* __restrict row = reinterpret_cast<Bits*>(buffer);
       for (size_t tap = 0; tap < distances_.size(); tap += together, row += count) {
-        const auto* const source =
-            static_cast<const uint8_t*>(problem_.source) + distances_[tap] * element_bytes_;
+        const auto* const source = planes + distances_[tap] * element_bytes_;
 #pragma GCC unroll 4
         for (int64_t i = 0; i < count; ++i) std::memcpy(row + i, source + origins[i], sizeof(Bits));
       }
@@ -100,8 +103,7 @@ class Gatherer {
     for_winner_type(problem_.winner_format, [&]<class Winner>() {
       const int shift = std::countr_zero(static_cast<uint64_t>(element_bytes_));
       Winner* const indices = static_cast<Winner*>(problem_.winners) + window_;
-      for (int64_t i = 0; i < count; ++plane) {
-        const int64_t first = plane * geometry_.input_plane();
+      for (int64_t i = 0, first = 0; i < count; ++plane, first += geometry_.input_plane()) {
         const int64_t end = std::min((plane + 1) * geometry_.output_plane() - window_, count);
         for (; i < end; ++i)
           indices[i] = static_cast<Winner>((origins_[i] >> shift) - first + distances_[offsets[i]]);
@@ -119,6 +121,7 @@ class Gatherer {
 
   PerAxis<std::vector<int64_t>> starts_;
   std::vector<int64_t> origins_;
+  DenseSource source_;
   Bytes taps_, offsets_;
 };
 

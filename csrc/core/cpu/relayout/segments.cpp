@@ -1,6 +1,5 @@
 // Stages a few long lines as many short ones.
 #include "core/base/element.h"
-#include "core/cpu/plan.h"
 #include "core/cpu/relayout/staging.h"
 #include "core/cpu/runtime/shares.h"
 #include "core/cpu/runtime/threads.h"
@@ -39,8 +38,9 @@ struct Segments {
   }
 };
 
-// The problem of some results of one line, alone.
-Problem piece_of(const Problem& problem, int64_t line, Span<int64_t> results) {
+// Pools some results of one line, and `count - 1` more such pieces that follow `source_step` apart.
+void pool_pieces(const Problem& problem, int64_t line, Span<int64_t> results, Pool pool,
+                 int64_t count = 1, int64_t source_step = 0) {
   const Direction to = problem.direction;
   const Axis<int64_t>& axis = problem.geometry.axes[kWidth];
   const Span<int64_t> sources = axis.reach(to, results);
@@ -56,12 +56,17 @@ Problem piece_of(const Problem& problem, int64_t line, Span<int64_t> results) {
   const int64_t source_at = (line * axis.sources(to) + sources.first) * inner;
   const int64_t result_at = (line * axis.results(to) + results.first) * inner;
   Problem piece = problem;
-  piece.geometry.outer = 1;
+  piece.geometry.outer = count;
   piece.geometry.axes[kWidth] = Axis<int64_t>(shape);
   for (const Operand& operand : operands_of(piece)) {
     *operand.address = operand.at(operand.has_source_shape ? source_at : result_at);
   }
-  return piece;
+  Strides strides = problem.source_strides();
+  const int64_t offset = strides.of_plane(line) + sources.first * strides.axes[kWidth];
+  piece.source = static_cast<const uint8_t*>(problem.source) + offset * size_of(problem.dtype);
+  strides.planes = {{{count, source_step * strides.axes[kWidth]}}};
+  piece.strides = &strides;
+  pool(piece);
 }
 
 }  // namespace
@@ -77,21 +82,16 @@ int64_t count_segments(const Problem& problem, const Pass& pass) {
   return Segments(width, problem.direction, pass.keeps_pivots).count;
 }
 
-void pool_segments(const Problem& problem, const Pass& pass, Transpose transpose, Pool pool) {
+void pool_segments(const Problem& problem, const Pass& pass, Pool pool) {
   const Direction to = problem.direction;
   const Axis<int64_t>& axis = problem.geometry.axes[kWidth];
   const int64_t inner = problem.geometry.inner;
   const Segments segments(axis, to, pass.keeps_pivots);
   const int64_t tail = segments.first.first + segments.count * segments.first.count;
   const auto pool_line = [&](int64_t line) {
-    pool(piece_of(problem, line, {0, segments.first.first}));
-    Problem middle = piece_of(problem, line, segments.first);
-    middle.geometry.outer = segments.count;
-    View source(middle.source, static_cast<int64_t>(size_of(problem.dtype)));
-    source.add({middle.geometry.source_plane(to) * inner, 1});
-    source.add({segments.count, segments.source_step * inner});
-    pool_partial_copies(middle, source, planes_to_copy(middle), transpose, pool);
-    pool(piece_of(problem, line, {tail, axis.results(to) - tail}));
+    pool_pieces(problem, line, {0, segments.first.first}, pool);
+    pool_pieces(problem, line, segments.first, pool, segments.count, segments.source_step);
+    pool_pieces(problem, line, {tail, axis.results(to) - tail}, pool);
   };
   // Threads share out the lines if those are enough, and otherwise the segments of each.
   const int64_t lines = problem.geometry.outer;

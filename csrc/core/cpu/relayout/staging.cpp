@@ -3,55 +3,74 @@
 #include <cstring>
 
 #include "core/base/element.h"
-#include "core/base/small_vector.h"
-#include "core/cpu/runtime/bytes.h"
+#include "core/cpu/relayout/dense_source.h"
+#include "core/cpu/runtime/plane_groups.h"
 #include "core/cpu/runtime/shares.h"
-#include "core/cpu/runtime/threads.h"
 #include "core/cpu/tuning.h"
 #include "core/operands.h"
-#include "core/window/winners.h"
 
 namespace fastpool::cpu {
 namespace {
 
-// One thread's copy of a problem, to be pointed at some of its planes or at stand-ins for them.
-struct Part {
-  explicit Part(const Problem& whole) : problem(whole), operands(operands_of(problem)) {}
+// One thread's stand-ins for some planes of each tensor, in which a group of planes is interleaved.
+class StandIns {
+ public:
+  StandIns(Problem problem, Transpose transpose)
+      : whole_(problem),
+        part_(problem),
+        group_(planes_in_group(problem)),
+        transpose_(transpose),
+        source_(problem) {
+    part_.strides = nullptr;
+    part_.geometry.inner *= group_;
+    for (Axis<int64_t>& axis : part_.geometry.axes) axis.has_gaps = false;
+  }
 
-  Problem problem;
-  Operands operands;
-  std::array<Bytes, kMostOperands> buffers;
-};
-
-// Calls `work(part, operands, planes)` for each run of `count` planes.
-template <class Work>
-void for_each_part(Problem problem, int64_t count, Work work) {
-  const Operands whole = operands_of(problem);
-  const int64_t outer = problem.geometry.outer;
-  share_out(ceil_div(outer, count), 1, [&](Shares& shares) {
-    Part part(problem);
-    shares.for_each_item([&](int64_t i) {
-      work(part, whole, Span<int64_t>{i * count, std::min(count, outer - i * count)});
-    });
-  });
-}
-
-// Fills a stand-in, in which each group of planes is interleaved, or empties one that was written.
-void turn_planes(const Operand& tensor, const Operand& stand_in, Span<int64_t> planes,
-                 int64_t group, Transpose transpose) {
-  const auto bytes = static_cast<size_t>(tensor.element_bytes);
-  for (int64_t done = 0; done < planes.count; done += group) {
-    const int64_t count = std::min(group, planes.count - done);
-    uint8_t* const apart = tensor.at_plane(planes.first + done);
-    uint8_t* const together = stand_in.at_plane(done);
-    const uint8_t* const next = apart + count * tensor.plane_bytes();
-    if (tensor.is_written) {
-      transpose({bytes, tensor.plane, count, together, group, apart, tensor.plane, next});
-    } else {
-      transpose({bytes, count, tensor.plane, apart, tensor.plane, together, group, next});
+  void run(Span<int64_t> planes, Pool pool) {
+    part_.geometry.outer = ceil_div(planes.count, group_);
+    const Operands tensors = operands_of(whole_);
+    const Operands stand_ins = operands_of(part_);
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      const int64_t bytes = part_.geometry.outer * stand_ins[i].plane_bytes();
+      uint8_t* const buffer = buffers_[i].with_room(bytes);
+      if (planes.count % group_ != 0) std::memset(buffer, 0, bytes);
+      *stand_ins[i].address = buffer;
+      if (!tensors[i].is_written) turn_planes(tensors[i], buffer, planes);
+    }
+    pool(part_);
+    for (size_t i = 0; i < tensors.size(); ++i) {
+      if (tensors[i].is_written) turn_planes(tensors[i], stand_ins[i].at(0), planes);
     }
   }
-}
+
+ private:
+  // Fills a stand-in, or empties one that was written.
+  void turn_planes(const Operand& tensor, uint8_t* together, Span<int64_t> planes) {
+    const auto bytes = static_cast<size_t>(tensor.element_bytes);
+    const int64_t end = planes.first + planes.count;
+    for (int64_t first = planes.first; first < end; first += group_) {
+      const int64_t count = std::min(group_, end - first);
+      if (tensor.is_written) {
+        transpose_({bytes, tensor.plane, count, together, group_, tensor.at_plane(first),
+                    tensor.plane, tensor.at_plane(first + count)});
+      } else if (tensor.address != &whole_.source) {
+        transpose_({bytes, count, tensor.plane, tensor.at_plane(first), tensor.plane, together,
+                    group_, tensor.at_plane(first + count)});
+      } else {
+        const uint8_t* const apart = source_.holding({first * tensor.plane, count * tensor.plane});
+        transpose_({bytes, count, tensor.plane, apart, tensor.plane, together, group_,
+                    source_.view().address_of((first + count) * tensor.plane)});
+      }
+      together += group_ * tensor.plane_bytes();
+    }
+  }
+
+  Problem whole_, part_;
+  int64_t group_;
+  Transpose transpose_;
+  DenseSource source_;
+  std::array<Bytes, kMostOperands> buffers_;
+};
 
 }  // namespace
 
@@ -69,47 +88,11 @@ void pool_planes_as_channels(const Problem& problem, Transpose transpose, Pool p
   const int64_t group = planes_in_group(problem);
   const int64_t groups =
       std::max<int64_t>(tuning::kStagedBytes / (plane_bytes_of(problem) * group), 1);
-  const auto work = [&](Part& part, const Operands& whole, Span<int64_t> planes) {
-    Geometry<int64_t>& geometry = part.problem.geometry;
-    geometry.outer = ceil_div(planes.count, group);
-    geometry.inner = problem.geometry.inner * group;
-    for (size_t i = 0; i < whole.size(); ++i) {
-      const int64_t bytes = geometry.outer * group * whole[i].plane_bytes();
-      uint8_t* const buffer = part.buffers[i].with_room(bytes);
-      if (planes.count % group != 0) std::memset(buffer, 0, bytes);
-      *part.operands[i].address = buffer;
-      if (!whole[i].is_written) turn_planes(whole[i], part.operands[i], planes, group, transpose);
-    }
-    pool(part.problem);
-    for (size_t i = 0; i < whole.size(); ++i) {
-      if (whole[i].is_written) turn_planes(whole[i], part.operands[i], planes, group, transpose);
-    }
-  };
-  for_each_part(problem, groups * group, work);
-}
-
-void pool_partial_copies(const Problem& problem, const View& source, int64_t count,
-                         Transpose transpose, Pool pool) {
-  for_each_part(problem, count, [&](Part& part, const Operands& whole, Span<int64_t> planes) {
-    part.problem = planes_of(problem, planes);
-    uint8_t* const buffer = part.buffers[0].with_room(planes.count * whole[0].plane_bytes());
-    copy_part(source, {planes.first * whole[0].plane, planes.count * whole[0].plane}, buffer,
-              transpose);
-    part.problem.source = buffer;
-    pool(part.problem);
-  });
-}
-
-void pool_dense_runs(const Problem& problem, const View& source, int64_t count, Pool pool) {
-  const int64_t runs = problem.geometry.outer / count;
-  // Threads share out the runs if those are many, and otherwise the work within each.
-  const bool are_many = runs >= tuning::kFewestPartsPerThread * threads().count();
-  share_out(runs, are_many ? 1 : runs, [&](Shares& shares) {
-    shares.for_each_item([&](int64_t run) {
-      Problem part = planes_of(problem, {run * count, count});
-      part.source = source.address_of(run * source.dense_run());
-      pool(part);
-    });
+  const int64_t outer = problem.geometry.outer;
+  const PlaneGroups parts(outer, outer, groups * group);
+  share_out(parts.count(), 1, [&](Shares& shares) {
+    StandIns stand_ins(problem, transpose);
+    shares.for_each_item([&](int64_t i) { stand_ins.run(parts[i], pool); });
   });
 }
 

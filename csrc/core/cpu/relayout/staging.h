@@ -27,13 +27,6 @@ void pool_gathered_taps(const Problem& problem, Pool pool);
 // A few long lines are too few to turn, so overlapping segments of each become planes. `pass` is
 // the one that a whole line would get. The count is 0 or less if the problem cannot be cut.
 int64_t count_segments(const Problem& problem, const Pass& pass);
-void pool_segments(const Problem& problem, const Pass& pass, Transpose transpose, Pool pool);
-
-// A source that is not dense is copied `count` planes at a time.
-void pool_partial_copies(const Problem& problem, const View& source, int64_t count,
-                         Transpose transpose, Pool pool);
-
-// A source in which every `count` planes are dense, as in a slice of the channels, needs no copy.
-void pool_dense_runs(const Problem& problem, const View& source, int64_t count, Pool pool);
+void pool_segments(const Problem& problem, const Pass& pass, Pool pool);
 
 }  // namespace fastpool::cpu

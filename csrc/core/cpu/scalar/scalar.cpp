@@ -29,14 +29,14 @@ void for_each_output(const Geometry<int64_t>& geometry, Function function) {
   });
 }
 
-// Calls `visit(pixel, code)` in scan order, with the number of each tap in its plane.
+// Calls `visit(offset, code)` in scan order, with the offset of each tap in its plane.
 template <class Visit>
-void for_each_tap(const PerAxis<Axis<int64_t>>& axes, const PerAxis<int64_t>& place,
-                  const PerAxis<Span<int64_t>>& spans, Visit visit) {
+void for_each_tap(const PerAxis<Axis<int64_t>>& axes, const Strides& strides,
+                  const PerAxis<int64_t>& place, const PerAxis<Span<int64_t>>& spans, Visit visit) {
   const auto along = [&](int a, int64_t line, int64_t code, auto next) {
     for (int64_t tap = 0; tap < spans[a].count; ++tap) {
       const int64_t i = spans[a].first + tap * axes[a].dilation;
-      next(line * axes[a].input + i, code + axes[a].code(place[a], i));
+      next(line + i * strides.axes[a], code + axes[a].code(place[a], i));
     }
   };
   along(kDepth, 0, 0, [&](int64_t slice, int64_t slice_code) {
@@ -49,18 +49,18 @@ void for_each_tap(const PerAxis<Axis<int64_t>>& axes, const PerAxis<int64_t>& pl
 
 void scalar_argmax(const Problem& problem) {
   const Geometry<int64_t>& geometry = problem.geometry;
+  const Strides strides = problem.source_strides();
   for_any_type(problem.dtype, [&]<class T>() {
     using State = ArgMax<ScalarLanes<Wide<T>, int64_t>>;
     const Mirror mirror = Mirror::of<Wide<T>>(problem);
     for_each_output(geometry, [&](const auto& axes, int64_t plane, const auto& place, int64_t at) {
       const auto spans = spans_of(Direction::kForward, axes, place);
       for (int64_t c = 0; c < geometry.inner; ++c) {
-        const T* const source = static_cast<const T*>(problem.source) +
-                                plane * geometry.input_plane() * geometry.inner + c;
+        const T* const source =
+            static_cast<const T*>(problem.source) + strides.of_plane(plane) + c * strides.channel;
         State best{lowest_element<T>(), kNoWinner};
-        for_each_tap(axes, place, spans, [&](int64_t pixel, int64_t code) {
-          const State next{mirror.decode(static_cast<Wide<T>>(source[pixel * geometry.inner])),
-                           code};
+        for_each_tap(axes, strides, place, spans, [&](int64_t offset, int64_t code) {
+          const State next{mirror.decode(static_cast<Wide<T>>(source[offset])), code};
           if (best.code == kNoWinner) best = next;
           best.take(next, Tap<int64_t>{0});
         });

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "core/cpu/entry_points.h"
+#include "core/cpu/relayout/dense_source.h"
 #include "core/cpu/runtime/shares.h"
 #include "core/cpu/scatter/bands.h"
 #include "core/cpu/scatter/distances.h"
@@ -22,7 +23,8 @@ class Scatter {
         geometry_(problem.geometry),
         bands_(bands),
         adds_(geometry_.any_axis([](const auto& axis) { return axis.overlaps(); })),
-        sparse_(geometry_.output_plane() * tuning::kSparseWinners <= geometry_.input_plane()) {
+        sparse_(geometry_.output_plane() * tuning::kSparseWinners <= geometry_.input_plane()),
+        source_(problem) {
     if (kOffsets) distances_ = offset_distances(geometry_);
     const int64_t elements = bands.planes * bands.rows * bands.row_pixels * bands.channels;
     if (sums_in_float()) sums_.resize(elements + kLanesOf<float>);
@@ -42,9 +44,10 @@ class Scatter {
     for (int64_t i = 0; (!sums_in_float() || sparse_) && i < runs; ++i) {
       std::memset(static_cast<void*>(result + i * inner), 0, run * sizeof(T));
     }
+    const T* const gradients = gradients_of(planes, channels);
     const auto visit = [&](auto add) {
-      inner == 1 ? for_each_winner<true>(planes, channels, add)
-                 : for_each_winner<false>(planes, channels, add);
+      inner == 1 ? for_each_winner<true>(gradients, planes, channels, add)
+                 : for_each_winner<false>(gradients, planes, channels, add);
     };
     if (!adds_) {
       visit([=](T gradient, Place at, Place /*sum*/) { result[at] = gradient; });
@@ -72,11 +75,20 @@ class Scatter {
     return geometry_.samples != nullptr && (kOffsets || bands_.per_plane > 1);
   }
 
+  const T* gradients_of(Span<int64_t> planes, Span<int64_t> channels) {
+    const int64_t windows = std::ssize(windows_.row_starts) * std::ssize(windows_.column_starts);
+    if (windows == 0) return nullptr;
+    const Box all = Box::dense({geometry_.outer, 1, 1, geometry_.output_plane(), geometry_.inner});
+    return reinterpret_cast<const T*>(
+        source_.holding_box(all.part({planes.first, 0, 0, windows_.first, channels.first},
+                                     {planes.count, 1, 1, windows, channels.count})));
+  }
+
   // Calls `visit(gradient, at, sum)` for each winner in the band, with its places in the result and
   // among the sums.
   template <bool kPlanar, class Visit>
-  [[gnu::noinline]] void for_each_winner(Span<int64_t> planes, Span<int64_t> channels,
-                                         const Visit visit) {
+  [[gnu::noinline]] void for_each_winner(const T* first_gradient, Span<int64_t> planes,
+                                         Span<int64_t> channels, const Visit visit) {
     const int64_t inner = kPlanar ? 1 : geometry_.inner;
     const int64_t count = kPlanar ? 1 : channels.count;
     const int64_t windows = geometry_.output_plane();
@@ -90,7 +102,7 @@ class Scatter {
       }
       const int64_t at =
           ((planes.first + plane) * windows + windows_.first) * inner + channels.first;
-      const T* gradients = static_cast<const T*>(problem_.source) + at;
+      const T* gradients = first_gradient + plane * windows * inner;
       const Winner* winners = static_cast<const Winner*>(problem_.winners) + at;
       const Place* const starts = windows_.column_starts.data();
       for (const Place row_start : windows_.row_starts) {
@@ -123,6 +135,7 @@ class Scatter {
   const ScatterBands& bands_;
   bool adds_;    // whether an element may get two gradients
   bool sparse_;  // so few winners that visiting them twice beats converting every sum
+  DenseSource source_;
   std::vector<Place> distances_;
   std::vector<float> sums_;  // all zero between bands
   int64_t band_ = -1;

@@ -30,6 +30,22 @@ int64_t Box::end() const {
   return last + 1;
 }
 
+bool Box::is_dense() const {
+  int64_t pitch = 1;
+  for (int d = kInner; d >= 0; pitch *= size[d--]) {
+    if (size[d] > 1 && stride[d] != pitch) return false;
+  }
+  return true;
+}
+
+void Box::for_each_run(c10::function_ref<void(Span<int64_t>)> visit) const {
+  Sweep(*this, *this, Sweep::kNoDim).for_each([&](const Lines& lines) {
+    for (int64_t line = 0; line < lines.count; ++line) {
+      visit({lines.source.at + line * lines.source.pitch, lines.width});
+    }
+  });
+}
+
 Sweep::Sweep(const Box& source, const Box& result, int dim) {
   // Innermost first. The inner dimension always joins the width, so there is room for the rest.
   std::array<Loop, kDims - 1> loops;

@@ -1,6 +1,8 @@
 // Rectangular parts of a tensor or of scratch memory, and the loops that walk two of them.
 #pragma once
 
+#include <c10/util/FunctionRef.h>
+
 #include <array>
 #include <cstdint>
 
@@ -29,7 +31,8 @@ struct Box {
   Box part(const Extent& first, const Extent& part_size) const;
   // One past the last element.
   int64_t end() const;
-  bool is_dense() const { return end() - at == volume(size); }
+  bool is_dense() const;
+  void for_each_run(c10::function_ref<void(Span<int64_t>)> visit) const;
 };
 
 // Parallel lines along one axis, with `width` consecutive elements at each place on a line.

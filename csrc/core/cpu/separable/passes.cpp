@@ -15,6 +15,10 @@ bool has_steady_shifts(const Shape& axis) {
   return axis.is_regular() && (axis.stride == 1 || (axis.stride == 2 && axis.dilation == 1));
 }
 
+bool has_few_channels(const Geometry<int64_t>& geometry, VectorShape vectors) {
+  return 2 * geometry.inner <= vectors.lanes;
+}
+
 class Planner {
  public:
   Planner(const Problem& problem, VectorShape vectors)
@@ -25,7 +29,7 @@ class Planner {
         routes_(vectors.has_code && !forward()),
         load_cost_(is_half(problem.dtype) ? tuning::kTapsPerHalfLoad : 1) {}
 
-  PassPlan plan(int threads) {
+  PassPlan plan(const Strides* strides, int threads) {
     Extent sources{geometry_.outer, 1, 1, 1, geometry_.inner};
     Extent results = sources;
     for (int a = 0; a < kAxes; ++a) {
@@ -35,10 +39,18 @@ class Planner {
     plan_.vectors = vectors_;
     plan_.source = Box::dense(sources);
     plan_.result = Box::dense(results);
+    plane_run_ = geometry_.outer;
+    if (strides != nullptr) {
+      const auto [depth, height, width] = strides->axes;
+      plan_.is_in_place = true;
+      plan_.source.stride = {strides->planes[0].stride, depth, height, width, 1};
+      plane_run_ = strides->planes[0].size;
+    }
     choose_passes();
     if (takes(Choice::kDirect, direct_fit())) make_direct();
     choose_tile(threads);
     if (!plan_.is_direct && may_join()) choose_joins();
+    plan_.stream = stream();
     plan_.tiles_per_thread = ceil_div(tuning::kThreadElements, cost().elements);
     return plan_;
   }
@@ -50,7 +62,8 @@ class Planner {
         !routes_ && overlaps &&
         takes(Choice::kSlide, possible_and(axis.kernel >= tuning::kFewestSlideTaps * axis.stride));
     const Choice method = method_for(a, slides);
-    slides = slides && (a != kWidth || method == Choice::kTurn || !has_few_channels());
+    slides = slides &&
+             (a != kWidth || method == Choice::kTurn || !has_few_channels(geometry_, vectors_));
     const bool fans = !forward() && !slides && method == Choice::kAcross && axis.is_undilated() &&
                       axis.stride == 2 && (axis.kernel == 2 || axis.kernel == 3);
     const bool is_line = geometry_.axes[kDepth].is_unit() && geometry_.axes[kHeight].is_unit();
@@ -70,6 +83,19 @@ class Planner {
   };
 
   bool forward() const { return to_ == Direction::kForward; }
+
+  Dimension stream() const {
+    const Box& source = plan_.source;
+    if (plan_.tile[kInner] < geometry_.inner) {
+      return {plan_.tile[kInner], source.stride[dim_of(kWidth)]};
+    }
+    int64_t run = geometry_.inner;
+    for (int d = dim_of(kWidth); d >= 0 && run < tuning::kLongestSteppedRun;
+         run *= source.size[d--]) {
+      if (source.size[d] > 1 && source.stride[d] != run) return {run, source.stride[d]};
+    }
+    return {run, run};
+  }
 
   void choose_passes() {
     // Codes fix the order. Otherwise the width, which is the dearest, meets the fewest rows, unless
@@ -104,7 +130,10 @@ class Planner {
     }
     for (int i = 0; i < plan_.pass_count; ++i) {
       Pass& pass = plan_.passes[i];
-      bool touch = geometry_.axes[pass.axis].dilation == 1;
+      const auto has_gaps = [](const Shape& axis) { return axis.has_gaps; };
+      bool touch =
+          geometry_.axes[pass.axis].dilation == 1 &&
+          (i > 0 || std::none_of(&geometry_.axes[pass.axis], geometry_.axes.end(), has_gaps));
       int64_t row = 1;
       for (int d = dim_of(pass.axis) + 1; d < kDims; ++d) {
         touch = touch && plan_.tiles[d] == 1 && (i > 0 || size[d] == plan_.source.size[d]);
@@ -122,8 +151,6 @@ class Planner {
     return forward() && !vectors_.has_code && window >= tuning::kFewestStreamedRows &&
            (!axis.is_regular() || axis.stride >= (1 - tuning::kMostStreamedOverlap) * window);
   }
-
-  bool has_few_channels() const { return 2 * geometry_.inner <= vectors_.lanes; }
 
   // With enough channels, small windows are best taken whole, with nothing stored in between.
   Fit direct_fit() const {
@@ -158,7 +185,7 @@ class Planner {
   }
 
   Choice method_for(int a, bool slides) const {
-    if (a != kWidth || !has_few_channels()) return Choice::kAcross;
+    if (a != kWidth || !has_few_channels(geometry_, vectors_)) return Choice::kAcross;
     const Axis<int64_t>& axis = geometry_.axes[a];
     const bool has_one_channel = geometry_.inner == 1;
     const bool has_few_taps = axis.kernel <= tuning::kMostShiftedTaps;
@@ -286,7 +313,7 @@ class Planner {
     const int64_t run = geometry_.inner * ceil_div(width.input, width.results(to_));
     shrink(dim_of(kWidth), std::max(fewest_results(kWidth), ceil_div(tuning::kShortestRun, run)),
            geometry_.inner == 1 && run < vectors_.lanes ? vectors_.lanes : 1, small);
-    plan_.tile[kOuter] = planes;
+    plan_.tile[kOuter] = std::min(planes, plane_run_);
 
     if (plan_.is_direct || may_join()) {
       count_tiles();  // every tile must keep its channels
@@ -308,6 +335,8 @@ class Planner {
 
   int64_t count_tiles() {
     for (int d = 0; d < kDims; ++d) plan_.tiles[d] = ceil_div(plan_.result.size[d], plan_.tile[d]);
+    plan_.planes = {geometry_.outer, plane_run_, plan_.tile[kOuter]};
+    plan_.tiles[kOuter] = plan_.planes.count();
     return volume(plan_.tiles);
   }
 
@@ -317,13 +346,14 @@ class Planner {
   bool adds_;
   bool routes_;
   double load_cost_;
+  int64_t plane_run_ = 1;
   PassPlan plan_;
 };
 
 }  // namespace
 
-PassPlan plan_passes(const Problem& problem, VectorShape vectors, int threads) {
-  return Planner(problem, vectors).plan(threads);
+PassPlan plan_passes(const Problem& problem, VectorShape vectors, bool is_in_place, int threads) {
+  return Planner(problem, vectors).plan(is_in_place ? problem.strides : nullptr, threads);
 }
 
 Pass width_pass(const Problem& problem, VectorShape vectors) {
@@ -346,6 +376,15 @@ bool fits_passes(const Problem& problem, VectorShape vectors) {
   };
   return problem.winner_format == Winners::kOffset8 && !geometry.any_axis(is_unsteady) &&
          width_pass(problem, vectors).method != Choice::kTurn;
+}
+
+bool passes_follow_strides(const Problem& problem, VectorShape vectors) {
+  // Winners and norms are read at the same offsets as their gradients.
+  if (problem.direction == Direction::kBackward && problem.reduction != Reduction::kSum) {
+    return false;
+  }
+  const Geometry<int64_t>& geometry = problem.geometry;
+  return problem.strides->axes[kWidth] == geometry.inner || !has_few_channels(geometry, vectors);
 }
 
 std::string describe(const PassPlan& plan) {

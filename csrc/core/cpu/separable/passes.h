@@ -10,6 +10,7 @@
 
 #include "core/api.h"
 #include "core/choices.h"
+#include "core/cpu/runtime/plane_groups.h"
 #include "core/cpu/separable/box.h"
 #include "core/cpu/tuning.h"
 
@@ -50,7 +51,11 @@ struct PassPlan {
   int pass_count = 0;
   // Takes all the axes at once, and the passes serve only to make their tables.
   bool is_direct = false;
+  bool is_in_place = false;  // `source` has the strides of a view
   Box source, result;
+  PlaneGroups planes;  // of the tiles
+  // A tile reads `size` consecutive elements of every `stride`, which is what to prefetch.
+  Dimension stream;
   Extent tile{};   // in results
   Extent tiles{};  // along each dimension
   int64_t tiles_per_thread = 1;
@@ -58,12 +63,14 @@ struct PassPlan {
 
 // The order of every sum follows from one plane and the vectors alone. `threads` and the number of
 // planes only decide how channels and planes are shared out.
-PassPlan plan_passes(const Problem& problem, VectorShape vectors, int threads);
+PassPlan plan_passes(const Problem& problem, VectorShape vectors, bool is_in_place, int threads);
 
 Pass width_pass(const Problem& problem, VectorShape vectors);
 
 // Whether passes can run the problem at all.
 bool fits_passes(const Problem& problem, VectorShape vectors);
+
+bool passes_follow_strides(const Problem& problem, VectorShape vectors);
 
 std::string describe(const PassPlan& plan);
 

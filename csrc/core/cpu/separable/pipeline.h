@@ -5,6 +5,7 @@
 #pragma once
 
 #include "core/cpu/jobs/tensor_io.h"
+#include "core/cpu/relayout/dense_source.h"
 #include "core/cpu/separable/along.h"
 #include "core/cpu/separable/direct.h"
 #include "core/cpu/separable/elementwise.h"
@@ -60,10 +61,20 @@ class Pipeline {
   using State = typename Job::State;
 
  public:
-  Pipeline(const Job& job, const PassPlan& plan) : job_(job), plan_(plan) {}
+  Pipeline(const Problem& problem, const PassPlan& plan)
+      : job_(problem),
+        plan_(plan),
+        source_(problem, kMargin<State>),
+        is_staged_(problem.strides != nullptr && !plan.is_in_place) {
+    if (!is_staged_) job_.source.move_to(problem.source, 0, source_.view().reach());
+    job_.source.aim_ahead(plan.stream.size, plan.stream.stride);
+  }
 
   void run(const TileCursor& tile) {
     Box from = tile.source();
+    if (is_staged_ && volume(from.size) > 0) {
+      job_.source.move_to(source_.holding_box(from), from.at, from.end() + kMargin<State>);
+    }
     bool from_tensor = !job_.opens() && stays_in_tensor(tile);
     Scratch<State> scratch;
     if (!from_tensor) {
@@ -113,8 +124,9 @@ class Pipeline {
   bool stays_in_tensor(const TileCursor& tile) const {
     const Box& box = tile.source();
     if (volume(box.size) == 0) return false;
-    if (box.at >= kMargin<State> && box.end() + kMargin<State> <= plan_.source.end()) return true;
-    if (plan_.is_direct) return true;
+    if (is_staged_ || plan_.is_direct || source_.has_room_around({box.at, box.end() - box.at})) {
+      return true;
+    }
     const Pass& pass = plan_.passes[0];
     if (pass.method != Choice::kAcross) return pass.method == Choice::kReduce;
     const int dim = dim_of(pass.axis);
@@ -159,8 +171,10 @@ class Pipeline {
     });
   }
 
-  const Job& job_;
+  Job job_;
   const PassPlan& plan_;
+  DenseSource source_;
+  bool is_staged_;
   std::array<Buffer<State>, 2> stages_;
   TurnBuffers<State> buffers_;
 };
@@ -169,10 +183,8 @@ template <Direction kTo, class Job>
 void run_job(const Problem& problem, const PassPlan& plan) {
   constexpr VectorShape kVectors = kVectorShape<typename Job::State>;
   if (plan.vectors != kVectors) throw_unsupported("the vectors of this plan");
-  Job job(problem);
-  job.source.aim_ahead(plan.tile[kInner], problem.geometry.inner);
   share_out(volume(plan.tiles), plan.tiles_per_thread, [&](Shares& shares) {
-    Pipeline<kTo, Job> pipeline(job, plan);
+    Pipeline<kTo, Job> pipeline(problem, plan);
     TileCursor tile(problem, plan, kVectors, shares);
     while (tile.advance()) pipeline.run(tile);
   });

@@ -207,12 +207,14 @@ void fill_table(Table& table, const Axis<int64_t>& axis, Direction to, const Pas
                           : first.first + first.taps;
 }
 
-void fill_counts(Table& table, int a, const Problem& problem, VectorShape vectors) {
+void fill_counts(Table& table, int a, const Problem& problem, VectorShape vectors,
+                 bool pixels_touch) {
   const Span<int64_t> windows =
       problem.direction == Direction::kForward ? table.results : table.sources;
   const int64_t inner = problem.geometry.inner;
   table.counts_each_channel =
-      a == kWidth && inner < std::min<int64_t>(vectors.block_lanes(), tuning::kChannelGroup);
+      a == kWidth && pixels_touch &&
+      inner < std::min<int64_t>(vectors.block_lanes(), tuning::kChannelGroup);
   const int64_t copies = table.counts_each_channel ? inner : 1;
   for_any_type(problem.dtype, [&]<class T>() {
     table.counts.resize_for_overwrite((windows.count * copies + vectors.lanes) * sizeof(Wide<T>));

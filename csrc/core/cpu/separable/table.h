@@ -89,6 +89,7 @@ int64_t windows_per_pivot(const AxisShape<int64_t>& axis, Direction to);
 void fill_table(Table& table, const Axis<int64_t>& axis, Direction to, const Pass& pass,
                 VectorShape vectors);
 
-void fill_counts(Table& table, int a, const Problem& problem, VectorShape vectors);
+void fill_counts(Table& table, int a, const Problem& problem, VectorShape vectors,
+                 bool pixels_touch);
 
 }  // namespace fastpool::cpu

@@ -44,7 +44,11 @@ const Table& TileCursor::table_for(int a) {
     const Pass& pass = plan_.passes[i];
     if (pass.axis == a) fill_table(table, axis, problem_.direction, pass, vectors_);
   }
-  if (!problem_.divisor.is_constant) fill_counts(table, a, problem_, vectors_);
+  if (!problem_.divisor.is_constant) {
+    const bool pixels_touch = problem_.direction == Direction::kForward ||
+                              plan_.source.stride[dim_of(kWidth)] == problem_.geometry.inner;
+    fill_counts(table, a, problem_, vectors_, pixels_touch);
+  }
   return table;
 }
 
@@ -55,13 +59,18 @@ void TileCursor::load() {
     first[d] = position_[d] * plan_.tile[d];
     size[d] = std::min(plan_.tile[d], plan_.result.size[d] - first[d]);
   }
+  const Span<int64_t> planes = plan_.planes[position_[kOuter]];
+  first[kOuter] = planes.first;
+  size[kOuter] = planes.count;
   result_ = plan_.result.part(first, size);
   for (int a = 0; a < kAxes; ++a) {
     tables_[a] = &table_for(a);
     first[dim_of(a)] = tables_[a]->sources.first;
     size[dim_of(a)] = tables_[a]->sources.count;
   }
+  if (plan_.is_in_place) first[kOuter] = 0;
   source_ = plan_.source.part(first, size);
+  if (plan_.is_in_place) source_.at += problem_.strides->of_plane(planes.first);
 }
 
 }  // namespace fastpool::cpu

@@ -19,18 +19,21 @@ FASTPOOL_INLINE auto masks_of(const Columns& columns) {
       [&](int tap) FASTPOOL_INLINE_LAMBDA { return P::Code::loadu(columns.masks[tap].data()); });
 }
 
-// Calls `walk(source_at, result_at)` for the top of each column.
+// Calls `walk(source_at, result_at, winner_at)` for the top of each column.
 template <StripWindow kWindow, int kLanes, class Walk>
 FASTPOOL_INLINE void for_each_column(const Band& band, const Columns& columns, Walk walk) {
   for (int64_t plane = 0; plane < band.planes; ++plane) {
     int64_t source_at = plane * band.sources.plane_pitch;
     int64_t result_at = plane * band.results.plane_pitch + columns.result_at;
+    int64_t winner_at = plane * band.winners.plane_pitch;
     for (int64_t left = columns.cells; left > 0; --left) {
       for_each_vector<kLanes>(kWindow.zips ? kLanes : columns.width,
-                              [&](int64_t at)
-                                  FASTPOOL_INLINE_LAMBDA { walk(source_at + at, result_at + at); });
-      source_at += columns.source_step;
+                              [&](int64_t at) FASTPOOL_INLINE_LAMBDA {
+                                walk(source_at + at, result_at + at, winner_at + at);
+                              });
+      source_at += columns.sources.step;
       result_at += columns.result_step;
+      winner_at += columns.winners.step;
     }
   }
 }
@@ -39,6 +42,16 @@ template <int kVectors>
 FASTPOOL_INLINE void fetch_ahead(uintptr_t& address) {
   constexpr int kBytes = kVectors * kVectorBytes;
   prefetch<kBytes>(std::exchange(address, address + kBytes));
+}
+
+// `address` is the kernel's own copy of `ahead.at`.
+template <int kVectors>
+FASTPOOL_INLINE void fetch_ahead(uintptr_t& address, Ahead& ahead) {
+  fetch_ahead<kVectors>(address);
+  if (address >= ahead.run_end) [[unlikely]] {
+    address = ahead.run_end + ahead.gap;
+    ahead.run_end += ahead.pitch;
+  }
 }
 
 template <StripWindow kWindow, class Codec>
@@ -54,14 +67,14 @@ void forward_strip(const Problem& problem, Band& band, const Columns& columns) {
   const Packed padding = codec.encode(State::none().value);
   // A window of nothing but the lowest value is won by its first real tap.
   const auto first_code = kKernel > 2 ? P::add_codes(masks[0], P::code(1)) : P::code(0);
-  const int64_t middle_at = columns.tap_at[middle_tap(kKernel)];
+  const int64_t middle_at = columns.sources.at[middle_tap(kKernel)];
   const auto distances = several<kKernel>(
-      [&](int tap) FASTPOOL_INLINE_LAMBDA { return columns.tap_at[tap] - middle_at; });
+      [&](int tap) FASTPOOL_INLINE_LAMBDA { return columns.sources.at[tap] - middle_at; });
   const int64_t source_pitch = band.sources.row_pitch;
   const int64_t source_extent = band.sources.extent;
   const int64_t result_pitch = band.results.row_pitch;
-  uintptr_t next_sources = band.sources.ahead;
-  uintptr_t next_results = band.results.ahead;
+  uintptr_t next_sources = band.next_sources.at;
+  uintptr_t next_results = band.next_results;
 
   const auto element = [&](const Element* middle, int tap) FASTPOOL_INLINE_LAMBDA {
     Packed packed;
@@ -81,7 +94,8 @@ void forward_strip(const Problem& problem, Band& band, const Columns& columns) {
     return State{codec.decode(packed)};
   };
 
-  const auto walk = [&](int64_t source_at, int64_t result_at) FASTPOOL_INLINE_LAMBDA {
+  const auto walk = [&](int64_t source_at, int64_t result_at,
+                        int64_t /*winner_at*/) FASTPOOL_INLINE_LAMBDA {
     const Element* const source = static_cast<const Element*>(band.source) + source_at + middle_at;
     auto* const result = static_cast<Element*>(band.result);
     uint8_t* const offsets = band.offsets;
@@ -106,7 +120,7 @@ void forward_strip(const Problem& problem, Band& band, const Columns& columns) {
     auto rows = several<kKernel>(
         [&](int i) FASTPOOL_INLINE_LAMBDA { return i < kStride ? State::none() : next_row(); });
     for (int64_t left = band.windows; left > 0; --left, result_at += result_pitch) {
-      fetch_ahead<kStride * kStride>(next_sources);
+      fetch_ahead<kStride * kStride>(next_sources, band.next_sources);
       fetch_ahead<1>(next_results);
       unrolled<kKernel>([&](int i) FASTPOOL_INLINE_LAMBDA {
         if (i + kStride < kKernel) {
@@ -132,8 +146,8 @@ void forward_strip(const Problem& problem, Band& band, const Columns& columns) {
     }
   };
   for_each_column<kWindow, P::kCount>(band, columns, walk);
-  band.sources.ahead = next_sources;
-  band.results.ahead = next_results;
+  band.next_sources.at = next_sources;
+  band.next_results = next_results;
 }
 
 // Each row of windows adds to `kKernel` rows of the result, and completes `kStride` of them. With
@@ -150,7 +164,9 @@ void backward_strip(const Problem& problem, Band& band, const Columns& columns) 
   using Packed = typename P::Value;
   const Codec codec(problem);
   const auto masks = masks_of<kKernel, P>(columns);
-  const auto tap_at = several<kKernel>([&](int tap) { return columns.tap_at[tap]; });
+  const auto tap_at = several<kKernel>([&](int tap) { return columns.sources.at[tap]; });
+  const auto winner_tap_at = several<kKernel>([&](int tap) { return columns.winners.at[tap]; });
+  const int64_t winner_pitch = band.winners.row_pitch;
   const bool swaps = kShared > 0 && problem.geometry.axes[kWidth].before == 1;
   const int64_t even_at = swaps ? band.channels : 0;
   const int64_t odd_at = swaps ? 0 : band.channels;
@@ -158,8 +174,8 @@ void backward_strip(const Problem& problem, Band& band, const Columns& columns) 
   const int64_t source_pitch = band.sources.row_pitch;
   const int64_t result_pitch = band.results.row_pitch;
   const int64_t result_extent = band.results.extent;
-  uintptr_t next_sources = band.sources.ahead;
-  uintptr_t next_results = band.results.ahead;
+  uintptr_t next_sources = band.next_sources.at;
+  uintptr_t next_results = band.next_results;
 
   // At stride 2 a cell has two results: one for the even taps, and one for the odd.
   const auto store = [&](Element* to, Packed even, Packed odd) FASTPOOL_INLINE_LAMBDA {
@@ -176,7 +192,8 @@ void backward_strip(const Problem& problem, Band& band, const Columns& columns) 
     }
   };
 
-  const auto walk = [&](int64_t source_at, int64_t result_at) FASTPOOL_INLINE_LAMBDA {
+  const auto walk = [&](int64_t source_at, int64_t result_at,
+                        int64_t winner_at) FASTPOOL_INLINE_LAMBDA {
     const auto* const source = static_cast<const Element*>(band.source);
     const uint8_t* const offsets = band.offsets;
     Element* const result = static_cast<Element*>(band.result) + result_at;
@@ -193,8 +210,9 @@ void backward_strip(const Problem& problem, Band& band, const Columns& columns) 
         }
       });
     };
-    for (int64_t left = band.windows; left > 0; --left, source_at += source_pitch) {
-      fetch_ahead<1>(next_sources);
+    for (int64_t left = band.windows; left > 0;
+         --left, source_at += source_pitch, winner_at += winner_pitch) {
+      fetch_ahead<1>(next_sources, band.next_sources);
       fetch_ahead<kStride * kStride>(next_results);
       // Windows that do not overlap give both results of a cell.
       const auto window_of = [](int tap) { return kShared > 0 ? tap : 0; };
@@ -203,8 +221,9 @@ void backward_strip(const Problem& problem, Band& band, const Columns& columns) 
                        Packed::loadu(source + source_at + tap_at[window_of(tap)]));
       });
       const auto winners = several<kKernel>([&](int tap) FASTPOOL_INLINE_LAMBDA {
-        return kRoutes ? load_as<typename P::Bits>(offsets + source_at + tap_at[window_of(tap)])
-                       : P::code(0);
+        return kRoutes
+                   ? load_as<typename P::Bits>(offsets + winner_at + winner_tap_at[window_of(tap)])
+                   : P::code(0);
       });
       const auto share = [&](int place, int tap) FASTPOOL_INLINE_LAMBDA {
         if constexpr (kRoutes) {
@@ -242,8 +261,8 @@ void backward_strip(const Problem& problem, Band& band, const Columns& columns) 
     }
   };
   for_each_column<kWindow, P::kCount>(band, columns, walk);
-  band.sources.ahead = next_sources;
-  band.results.ahead = next_results;
+  band.next_sources.at = next_sources;
+  band.next_results = next_results;
 }
 
 }  // namespace fastpool::cpu::CPU_CAPABILITY

@@ -45,12 +45,12 @@ auto kernels_for(const Problem& problem, std::index_sequence<kIndex...> /*window
 
 }  // namespace
 
-void pool_in_strips(const Problem& problem, size_t window) {
+void pool_in_strips(const Problem& problem, size_t window, bool is_in_place) {
   for_floating_type(problem.dtype, [&]<class T>() {
     if constexpr (sizeof(T) <= sizeof(float)) {
       const auto kernels =
           kernels_for<T>(problem, std::make_index_sequence<kStripWindows.size()>{});
-      run_strips(problem, kVectorBytes, kStripWindows[window], kernels[window]);
+      run_strips(problem, kVectorBytes, kStripWindows[window], kernels[window], is_in_place);
     } else {
       throw_unsupported("this dtype in strips");
     }
@@ -61,7 +61,8 @@ void pool_in_strips(const Problem& problem, size_t window) {
 
 #else
 // The passes alone serve a processor with no SIMD instructions that at::vec knows.
-void fastpool::cpu::CPU_CAPABILITY::pool_in_strips(const Problem& /*problem*/, size_t /*window*/) {
+void fastpool::cpu::CPU_CAPABILITY::pool_in_strips(const Problem& /*problem*/, size_t /*window*/,
+                                                   bool /*is_in_place*/) {
   throw_unsupported("strips without SIMD");
 }
 #endif

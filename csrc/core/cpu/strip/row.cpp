@@ -24,7 +24,7 @@ class RowPlanner {
         sources_(axis_.sources(problem.direction) * inner_),
         results_(axis_.results(problem.direction) * inner_) {}
 
-  StripRow plan() const {
+  StripRow plan(int64_t pixel_pitch) const {
     const int64_t cells = ceil_div(results_, span_);
     int64_t begin = 0;
     int64_t end = results_ / span_;
@@ -37,7 +37,13 @@ class RowPlanner {
       describe(row.columns.emplace_back(), cell, cell == begin && begin < end ? end - begin : 1);
     }
     for (Columns& columns : row.columns) {
-      if (window_.stride == 1) columns.width *= std::exchange(columns.cells, 1);
+      columns.sources = columns.winners;
+      if (pixel_pitch != inner_) {
+        for (int64_t& at : columns.sources.at) at = at / inner_ * pixel_pitch;
+        columns.sources.step = columns.sources.step / inner_ * pixel_pitch;
+      } else if (window_.stride == 1) {
+        columns.width *= std::exchange(columns.cells, 1);
+      }
     }
     // What the last cell stores beyond its row must be overwritten later.
     if (row.overhang > 0) std::reverse(row.columns.begin(), row.columns.end());
@@ -76,12 +82,12 @@ class RowPlanner {
     columns.width = width_;
     columns.result_at = result_at(cell);
     columns.result_step = span_;
-    columns.source_step = width_ * (forward_ ? window_.stride : 1);
+    columns.winners.step = width_ * (forward_ ? window_.stride : 1);
     for (int tap = 0; tap < window_.kernel; ++tap) {
       const int64_t at = tap_at(columns.result_at, tap);
       // A tap with no real lane may lie any distance outside the tensor.
       const bool is_outside = !window_.zips && (at + width_ <= 0 || at >= sources_);
-      columns.tap_at[tap] = is_outside ? 0 : at;
+      columns.winners.at[tap] = is_outside ? 0 : at;
       fill_mask(columns, tap, at);
       if (problem_.reduction == Reduction::kSum && (tap == 0 || !forward_)) {
         fill_factors(columns, tap, forward_ ? columns.result_at : at);
@@ -126,8 +132,9 @@ class RowPlanner {
 
 }  // namespace
 
-StripRow plan_strip_row(const Problem& problem, int vector_bytes, StripWindow window) {
-  return RowPlanner(problem, vector_bytes, window).plan();
+StripRow plan_strip_row(const Problem& problem, int vector_bytes, StripWindow window,
+                        int64_t pixel_pitch) {
+  return RowPlanner(problem, vector_bytes, window).plan(pixel_pitch);
 }
 
 float factor_of(const Problem& problem, int a, int64_t window) {

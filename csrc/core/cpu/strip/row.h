@@ -13,7 +13,8 @@ struct StripRow {
   int64_t overhang = 0;
 };
 
-StripRow plan_strip_row(const Problem& problem, int vector_bytes, StripWindow window);
+StripRow plan_strip_row(const Problem& problem, int vector_bytes, StripWindow window,
+                        int64_t pixel_pitch);
 
 // What a window's count on axis `a` does to a sum: forward it divides, backward it multiplies.
 float factor_of(const Problem& problem, int a, int64_t window);

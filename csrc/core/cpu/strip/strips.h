@@ -40,15 +40,28 @@ constexpr int middle_tap(int kernel) {
 struct Columns {
   int64_t cells = 1;
   int64_t width = 0;
-  int64_t source_step = 0;
   int64_t result_step = 0;
   int64_t result_at = 0;
-  std::array<int64_t, kMostStripTaps> tap_at{};
+  struct Taps {
+    int64_t step = 0;
+    std::array<int64_t, kMostStripTaps> at{};
+  };
+  // Backward, the winners are dense wherever their gradients lie.
+  Taps sources, winners;
 
   // For each tap, in the order of a kernel's lanes. Forward, only the first factors are used, and
   // they divide.
   std::array<std::array<std::byte, kMostVectorBytes>, kMostStripTaps> masks;
   std::array<std::array<float, kMostVectorBytes / 2>, kMostStripTaps> factors;
+};
+
+// No hardware prefetcher follows a walk down columns, so each step asks for a part of the next
+// band, in the order of memory. In a view, `gap` bytes are skipped in every `pitch`.
+struct Ahead {
+  uintptr_t at = 0;
+  uintptr_t run_end = UINTPTR_MAX;
+  int64_t gap = 0;
+  int64_t pitch = 0;
 };
 
 // The same rows of several planes.
@@ -60,14 +73,13 @@ struct Band {
     int64_t extent = 0;
     int64_t row_pitch = 0;
     int64_t plane_pitch = 0;
-    // No hardware prefetcher follows a walk down columns, so each step asks for a part of the next
-    // band, in the order of memory.
-    uintptr_t ahead = 0;
   };
   const void* source = nullptr;
   void* result = nullptr;
   uint8_t* offsets = nullptr;  // laid out as the windows are
-  Side sources, results;
+  Side sources, results, winners;
+  Ahead next_sources;
+  uintptr_t next_results = 0;
   int64_t planes = 1;
   int64_t channels = 1;
   int64_t windows = 0;             // down the band
@@ -79,6 +91,9 @@ using StripKernel = void (*)(const Problem&, Band&, const Columns&);
 // Which of kStripWindows the problem has, if strips can run it.
 std::optional<size_t> find_strip_window(const Problem& problem, int vector_bytes);
 
-void run_strips(const Problem& problem, int vector_bytes, StripWindow window, StripKernel kernel);
+bool strips_follow_strides(const Problem& problem, int vector_bytes);
+
+void run_strips(const Problem& problem, int vector_bytes, StripWindow window, StripKernel kernel,
+                bool is_in_place);
 
 }  // namespace fastpool::cpu

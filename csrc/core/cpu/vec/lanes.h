@@ -136,7 +136,10 @@ FASTPOOL_INLINE State move_lanes(Move move, const State& state, const Others&...
 template <class State>
 FASTPOOL_INLINE State only(typename State::Lanes::Code mask, State state) {
   using L = typename State::Lanes;
-  if constexpr (State::kIs.additive) {
+  if constexpr (kRoutes<State>) {
+    // Adding a zero could change the sign of another, so these must not be chosen at all.
+    state.code = state.code | (mask ^ L::code(-1));
+  } else if constexpr (State::kIs.additive) {
     state.value = L::keep(mask, state.value);
   } else {
     static_assert(State::kIs.idempotent, "no value of this reducer is known to change nothing");

@@ -17,7 +17,7 @@ struct General {
   using State = typename Sink::State;
   Source source;
   Sink sink;
-  Geometry<Index> geometry;
+  Grid<Index> geometry;
   Divider<Index> packs;
   Places<Index> places;  // with bands of `rows` in the place of the height
   Index rows;
@@ -27,7 +27,7 @@ struct General {
     PerAxis<Index> place = places.peel(thread);
     const PerAxis<Axis<Index>> axes = axes_for<Source>(geometry, thread);
     const auto& [depth, height, width] = axes;
-    const Index source_at = thread * geometry.source_plane(kTo) * geometry.inner + channel;
+    const Step<Index> source_at = geometry.first_of(thread, channel);
     const Index pitch = width.results(kTo) * geometry.inner;
     const Index slice = thread * depth.results(kTo) + place[kDepth];
     const Index result_at =
@@ -57,7 +57,7 @@ struct General {
 
  private:
   FASTPOOL_INLINE State fold(const PerAxis<Axis<Index>>& axes, const PerAxis<Index>& place,
-                             const PerAxis<Span<Index>>& spans, Index source_at) const {
+                             const PerAxis<Span<Index>>& spans, Step<Index> source_at) const {
     const auto from = [&](int a, Index tap) { return spans[a].first + tap * axes[a].step(kTo); };
     // Forward, a code rises evenly from the first tap's.
     const auto first_code = [&](int a) { return axes[a].code(place[a], spans[a].first); };
@@ -84,13 +84,13 @@ struct General {
       const auto slice_count = count(kDepth, d);
       FASTPOOL_KEEP_LOOP
       for (Index h = 0; h < spans[kHeight].count; ++h) {
-        const Index row = from(kDepth, d) * axes[kHeight].sources(kTo) + from(kHeight, h);
-        const Index row_at = source_at + row * axes[kWidth].sources(kTo) * geometry.inner;
+        const Step<Index> row_at = source_at + geometry.steps[kDepth] * from(kDepth, d) +
+                                   geometry.steps[kHeight] * from(kHeight, h);
         const Index row_code = slice_code + code(kHeight, h);
         const auto row_count = slice_count * count(kHeight, h);
         FASTPOOL_UNROLL_TWICE
         for (Index w = 0; w < spans[kWidth].count; ++w) {
-          const Index at = row_at + from(kWidth, w) * geometry.inner;
+          const Step<Index> at = row_at + geometry.steps[kWidth] * from(kWidth, w);
           state.take(source.load(at, true, row_count * count(kWidth, w)),
                      row_code + code(kWidth, w));
         }
@@ -101,12 +101,13 @@ struct General {
 };
 
 template <Direction kTo, class Index, class Source, class Sink>
-void launch_general(Geometry<int64_t> geometry, const Source& source, const Sink& sink,
+void launch_general(Grid<int64_t> geometry, const Source& source, const Sink& sink,
                     Runtime& runtime) {
   auto& [depth, height, width] = geometry.axes;
   const int64_t packs = geometry.inner / Sink::kChannels;
   if (depth.is_unit() && height.is_unit() && geometry.inner >= tuning::kFewestRowChannels) {
     std::swap(height, width);
+    std::swap(geometry.steps[kHeight], geometry.steps[kWidth]);
   }
   geometry = with_lines_as_rows(geometry);
   const int64_t results = geometry.outer * geometry.result_plane(kTo) * packs;

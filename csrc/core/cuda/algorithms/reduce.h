@@ -24,7 +24,7 @@ struct Reduce {
 
   Source source;
   Sink sink;
-  Geometry<Index> geometry;
+  Grid<Index> geometry;
   Divider<Index> packs, parts;
   Places<Index> places;
   Divider<Index> columns, rows;  // of a box that holds any window
@@ -65,13 +65,14 @@ struct Reduce {
     const auto& [depth, height, width] = axes;
     PerAxis<Span<Index>> spans;
     Index window_code = 0;
+    Step<Index> window_at = geometry.first_of(pixel, channel);
     FASTPOOL_UNROLL
     for (int a = 0; a < kAxes; ++a) {
       spans[a] = axes[a].reach(Direction::kForward, place[a]);
       window_code += axes[a].code(place[a], spans[a].first);
-      pixel = pixel * axes[a].input + spans[a].first;
+      window_at = window_at + geometry.steps[a] * spans[a].first;
     }
-    const Index window_at = pixel * geometry.inner + channel;
+    const auto& steps = geometry.steps;
     const Index step = workers * parts.divisor();
 
     Running<State> state(State::starting_at(window_code));
@@ -84,7 +85,7 @@ struct Reduce {
         FASTPOOL_UNROLL
         for (int i = 0; i < kBatch; ++i) {
           const Located located = locate(tap + i * step);
-          next[i] = source.load(window_at + located.pixel * geometry.inner, located.is_real);
+          next[i] = source.load(window_at + located.distance, located.is_real);
           codes[i] = window_code + located.code;
         }
         FASTPOOL_UNROLL
@@ -94,7 +95,7 @@ struct Reduce {
     if (box == columns.divisor()) {
       take_all(spans[kWidth].count, [&](Index w) {
         const Index tap = std::min(w, box);
-        return Located{tap, tap * width.weight, w < spans[kWidth].count};
+        return Located{steps[kWidth] * tap, tap * width.weight, w < spans[kWidth].count};
       });
     } else {
       take_all(box, [&](Index tap) {
@@ -102,7 +103,7 @@ struct Reduce {
         const Index w = columns.peel(d);
         const Index h = rows.peel(d);
         return Located{
-            (d * height.input + h) * width.input + w,
+            steps[kDepth] * d + steps[kHeight] * h + steps[kWidth] * w,
             d * depth.weight + h * height.weight + w * width.weight,
             d < spans[kDepth].count && h < spans[kHeight].count && w < spans[kWidth].count};
       });
@@ -111,7 +112,8 @@ struct Reduce {
   }
 
   struct Located {
-    Index pixel, code;
+    Step<Index> distance;
+    Index code;
     bool is_real;
   };
 };
@@ -126,7 +128,7 @@ struct Workers {
 };
 
 template <class Index, bool kHasDeepBatches, class Source, class Sink>
-void launch_reduce(const Geometry<int64_t>& geometry, const Workers& workers, const Source& source,
+void launch_reduce(const Grid<int64_t>& geometry, const Workers& workers, const Source& source,
                    const Sink& sink, Runtime& runtime) {
   using State = typename Sink::State;
   constexpr Direction kTo = Direction::kForward;
@@ -181,9 +183,9 @@ struct FoldedSource {
   decltype(PackSource::codec) codec = packs.codec;
 
   template <class Index, class Count = int>
-  FASTPOOL_INLINE State load(Index at, bool real = true, Count /*count*/ = 1) const {
+  FASTPOOL_INLINE State load(Step<Index> at, bool real = true, Count /*count*/ = 1) const {
     // Only the result depends on `real`, which is less to select than each element.
-    const auto pack = packs.load((real ? at : 0) * kTaps);
+    const auto pack = packs.load(real ? at : Step<Index>{});
     State state{{pack.parts[0]}};
     FASTPOOL_UNROLL
     for (int tap = 1; tap < kTaps; ++tap) state.take(State{{pack.parts[tap]}}, tap);
@@ -192,10 +194,12 @@ struct FoldedSource {
 };
 
 // The geometry for a `FoldedSource`, if every window is made of whole packs of its own.
-inline std::optional<Geometry<int64_t>> in_packs(Geometry<int64_t> geometry, int64_t pack) {
+inline std::optional<Grid<int64_t>> in_packs(Grid<int64_t> geometry, int64_t pack) {
   AxisShape<int64_t> width = geometry.axes[kWidth];
-  if (geometry.inner > 1 || !width.is_undilated() || geometry.samples != nullptr)
+  if (geometry.inner > 1 || !width.is_undilated() || geometry.samples != nullptr ||
+      geometry.any_axis([](const auto& axis) { return axis.has_gaps; })) {
     return std::nullopt;
+  }
   if (width.output == 1) width.stride = pack;
   for (int64_t* length : {&width.input, &width.kernel, &width.stride, &width.before}) {
     if (*length % pack != 0) return std::nullopt;
@@ -203,6 +207,7 @@ inline std::optional<Geometry<int64_t>> in_packs(Geometry<int64_t> geometry, int
   }
   width.weight = pack;
   geometry.axes[kWidth] = Axis<int64_t>(width);
+  geometry.steps[kWidth] = geometry.steps[kWidth] * pack;
   return geometry;
 }
 

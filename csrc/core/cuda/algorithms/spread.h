@@ -2,6 +2,7 @@
 // The gradient is then one long row, which threads write in whole packs.
 #pragma once
 
+#include "core/cuda/device/grid.h"
 #include "core/cuda/device/launch.h"
 #include "core/cuda/device/running.h"
 
@@ -13,7 +14,8 @@ struct Spread {
   using State = typename PackSink::State;
   Source source;
   PackSink sink;
-  Divider<Index> windows;
+  Grid<Index> geometry;
+  Divider<Index> windows, columns;
 
   // A pack lies in two windows at most.
   FASTPOOL_INLINE void operator()(Index thread) const {
@@ -21,8 +23,12 @@ struct Spread {
     Index window = at;
     const Index tap = windows.peel(window);
     const Index in_first = windows.divisor() - tap;
-    const auto first = source.load(window);
-    const auto second = source.load(window + 1, in_first < State::kElements);
+    const auto load = [&](Index number, bool real) {
+      const Index column = columns.peel(number);
+      return source.load(geometry.first_of(number, 0) + geometry.steps[kWidth] * column, real);
+    };
+    const auto first = load(window, true);
+    const auto second = load(window + 1, in_first < State::kElements);
     const auto share = [](const typename Source::State& gradient, Index code) {
       Running<typename Source::State> sum;
       sum.take(gradient, code);
@@ -48,10 +54,11 @@ inline bool can_spread(const Problem& problem, int64_t pack) {
 }
 
 template <class Source, class PackSink>
-void launch_spread(const Geometry<int64_t>& geometry, const Source& source, const PackSink& sink,
+void launch_spread(const Grid<int64_t>& geometry, const Source& source, const PackSink& sink,
                    Runtime& runtime) {
   const Divider windows(static_cast<int32_t>(geometry.axes[kWidth].kernel));
-  launch(Spread<Source, PackSink>{source, sink, windows},
+  const Divider columns(static_cast<int32_t>(geometry.axes[kWidth].output));
+  launch(Spread<Source, PackSink>{source, sink, with_index<int32_t>(geometry), windows, columns},
          geometry.result_count(Direction::kBackward) / PackSink::kChannels, runtime);
 }
 

@@ -19,7 +19,7 @@ struct Stencil {
 
   Source source;
   Sink sink;
-  Geometry<Index> geometry;
+  Grid<Index> geometry;
   Divider<Index> packs;
   Places<Index> places;
   Index plane_step;
@@ -37,7 +37,7 @@ struct Stencil {
              codec.count(axes[kWidth], window[kWidth]);
     };
 
-    Index offsets[kTaps]{};
+    Step<Index> offsets[kTaps]{};
     Index codes[kTaps]{};
     decltype(count(source.codec, place)) counts[kTaps]{};
     PerAxis<Index> tap{};
@@ -46,10 +46,9 @@ struct Stencil {
       FASTPOOL_UNROLL
       for (int a = 0; a < kAxes; ++a) {
         from[a] = spans[a].first + tap[a] * axes[a].step(kTo);
-        offsets[t] = offsets[t] * axes[a].sources(kTo) + from[a];
+        offsets[t] = offsets[t] + geometry.steps[a] * from[a];
         codes[t] += axes[a].code(kTo, place[a], from[a]);
       }
-      offsets[t] *= geometry.inner;
       counts[t] = kTo == Direction::kBackward ? count(source.codec, from) : 1;
       // The last tap fills up its batch, which an extreme may then take again.
       bool carries = t + 1 < taps;
@@ -64,7 +63,7 @@ struct Stencil {
     const auto result_count = kTo == Direction::kForward ? count(sink.codec, place) : 1;
     FASTPOOL_KEEP_LOOP
     for (Index plane = thread; plane < geometry.outer; plane += plane_step) {
-      const Index source_at = plane * geometry.source_plane(kTo) * geometry.inner + channel;
+      const Step<Index> source_at = geometry.first_of(plane, channel);
       Running<State> state;
       for_each_tap(taps, [&](int t) {
         const bool real = State::kIsIdempotent || t % kBatch == 0 || t < taps;
@@ -99,7 +98,7 @@ inline bool fits_stencil(const Geometry<int64_t>& geometry, Direction to) {
 
 // Each thread takes about `planes` planes.
 template <Direction kTo, class Source, class Sink>
-void launch_stencil(const Geometry<int64_t>& geometry, int64_t planes, const Source& source,
+void launch_stencil(const Grid<int64_t>& geometry, int64_t planes, const Source& source,
                     const Sink& sink, Runtime& runtime) {
   const int64_t packs = geometry.inner / Sink::kChannels;
   const int64_t plane_threads = geometry.result_plane(kTo) * packs;

@@ -18,18 +18,21 @@ struct Strip {
 
   Source source;
   Sink sink;
-  Geometry<Index> geometry;
+  Grid<Index> geometry;
   Divider<Index> packs;
   Places<Index> places;
 
   // Packs that are not of channels are for planes, where neighbouring taps are at constant offsets.
   FASTPOOL_INLINE Index inner() const { return kPacked ? geometry.inner : 1; }
+  FASTPOOL_INLINE Step<Index> column_step() const {
+    return kPacked ? geometry.steps[kWidth] : Step<Index>{1, 1};
+  }
   // In 64 bits, a constant number of columns becomes part of the instruction.
-  FASTPOOL_INLINE auto beside(Index at, Index columns) const {
+  FASTPOOL_INLINE auto beside(Step<Index> at, Index columns) const {
     if constexpr (kPacked || State::kIsIdempotent) {
-      return at + columns * inner();
+      return at + column_step() * columns;
     } else {
-      return int64_t{at} + columns;
+      return Step<int64_t>{int64_t{at.strided} + columns, int64_t{at.dense} + columns};
     }
   }
   FASTPOOL_INLINE Index peel_channel(Index& thread) const {
@@ -68,12 +71,12 @@ struct StripForward : Strip<kDeep, Source, Sink> {
     // Offsets count from the corner of a window, and indices from that of the plane.
     const Index offsets = width.codes_are_indices ? 0 : 1;
 
+    const Step<Index> first_at = geometry.first_of(thread, channel) + this->column_step() * left;
     State best[kRows];
     Index slice = slices.first;
     FASTPOOL_KEEP_LOOP
     do {
-      const Index at =
-          (thread * depth.input + slice) * height.input * width.input * inner + channel;
+      const Step<Index> at = first_at + geometry.steps[kDepth] * slice;
       constexpr int kInputRows = (kRows - 1) * kStride + kKernel;
       State rows[kInputRows];
       FASTPOOL_UNROLL
@@ -83,7 +86,7 @@ struct StripForward : Strip<kDeep, Source, Sink> {
         for (int k = 0; k < kKernel; ++k) {
           const Tapped column = tapped<State>(left + k, {0, width.input});
           const State next = this->source.load(
-              this->beside(at + (row.place * width.input + left) * inner, column.place - left),
+              this->beside(at + geometry.steps[kHeight] * row.place, column.place - left),
               row.counts && column.counts);
           rows[r].begin_or_take(k == 0, next, column.place - offsets * left);
         }
@@ -153,12 +156,14 @@ struct StripBackward : Strip<kDeep, Source, Sink> {
       return this->source.codec.count(axis, std::min(std::max(window, 0), axis.output - 1));
     };
 
+    const Step<Index> first_at = geometry.first_of(thread, channel) +
+                                 geometry.steps[kHeight] * output_row +
+                                 this->column_step() * output_column;
     State totals[kInputRows][kColumns];
     for_each_total([&](int r, int q) { totals[r][q] = State::none(); });
     FASTPOOL_KEEP_LOOP
     for (Index slice = slices.first; slice < slices.first + slices.count; ++slice) {
-      const Index first_row = (thread * depth.output + slice) * height.output + output_row;
-      const Index at = (first_row * width.output + output_column) * inner + channel;
+      const Step<Index> at = first_at + geometry.steps[kDepth] * slice;
       const Index slice_code = depth.code(slice, place[kDepth]);
       FASTPOOL_UNROLL
       for (int j = 1 - kReaders; j < kRows; ++j) {
@@ -168,7 +173,7 @@ struct StripBackward : Strip<kDeep, Source, Sink> {
                             is_inside(output_column - i, width.output) &&
                             phase + i * kStride < kKernel;
           const State gradient =
-              this->source.load(this->beside(at + j * width.output * inner, -i), real,
+              this->source.load(this->beside(at + geometry.steps[kHeight] * j, -i), real,
                                 count(depth, slice) * count(width, output_column - i) *
                                     count(height, output_row + j));
           // The code of this window's top row, in the thread's first column.
@@ -206,19 +211,17 @@ struct StripBackward : Strip<kDeep, Source, Sink> {
 
 inline bool fits_strips(const Geometry<int64_t>& geometry, bool has_channel_packs) {
   const auto& [depth, height, width] = geometry.axes;
-  // Rows that overhang a short plane must not carry an offset past 32 bits.
-  constexpr int64_t kLongestRow = kNarrowLimit / 32;
   const bool has_kernel = width.stride == 1
                               ? (width.kernel == 3 || width.kernel == 5) && depth.is_unit()
                               : width.stride == 2 && (width.kernel == 2 || width.kernel == 3);
   return has_kernel && depth.is_undilated() && height.is_undilated() && width.is_undilated() &&
          depth.kernel <= tuning::kMostStripDepth && height.kernel == width.kernel &&
          height.stride == width.stride && (has_channel_packs || geometry.inner == 1) &&
-         std::max(width.input, width.output) * geometry.inner <= kLongestRow;
+         std::max(width.input, width.output) * geometry.inner <= kLongestNarrowRow;
 }
 
 template <Direction kTo, int kStride, class Source, class Sink>
-void launch_strips(const Geometry<int64_t>& geometry, const Source& source, const Sink& sink,
+void launch_strips(const Grid<int64_t>& geometry, const Source& source, const Sink& sink,
                    Runtime& runtime) {
   const int64_t packs = geometry.inner / Sink::kChannels;
   const auto run = [&]<int kKernel, bool kDeep>() {

@@ -24,7 +24,7 @@ class Tile {
     Span<Index> results, sources;  // columns
   };
 
-  Tile(const Geometry<int64_t>& geometry, const TileShape& shape, const Source& source,
+  Tile(const Grid<int64_t>& geometry, const TileShape& shape, const Source& source,
        const Sink& sink)
       : source_(source),
         sink_(sink),
@@ -116,7 +116,9 @@ class Tile {
     };
     const Span<Index> slices = depth.span(kTo, band.slice);
     if (State::kRoutes || slices.count == 0) clear(band.rows, slot);
-    const Index pitch = width.sources(kTo) * geometry_.inner;
+    const auto& steps = geometry_.steps;
+    const Step<Index> column_at =
+        geometry_.first_of(band.plane, band.channel) + steps[kWidth] * column;
     // Long sums go through the slices here, and not in their slots.
     Running<State, kLong> totals[kLong ? tuning::kRun : 1];
     const auto for_each_total = [&](auto visit) {
@@ -129,12 +131,11 @@ class Tile {
     for (Index tap = 0; tap < slices.count; ++tap) {
       const Index slice = slices.first + tap * depth.step(kTo);
       const Index code = depth.code(kTo, band.slice, slice);
-      const Index at = (band.plane * depth.sources(kTo) + slice) * height.sources(kTo) * pitch +
-                       column * geometry_.inner + band.channel;
+      const Step<Index> at = column_at + steps[kDepth] * slice;
       const auto column_count = count(depth, slice) * count(width, column);
       const auto load = [&](Index row, bool real) {
         row = real ? row : 0;
-        return source_.load(at + row * pitch, real, column_count * count(height, row));
+        return source_.load(at + steps[kHeight] * row, real, column_count * count(height, row));
       };
       if constexpr (State::kRoutes) {
         route_run(height, row_codes_, band.rows, {code, depth.weight}, load, slot);
@@ -196,7 +197,7 @@ class Tile {
 
   Source source_;
   Sink sink_;
-  Geometry<Index> geometry_;
+  Grid<Index> geometry_;
   Divider<Index> channels_, rows_, runs_, source_columns_, columns_;    // in a tile
   Divider<Index> channel_parts_, column_parts_, slice_bands_, slices_;  // in a plane
   Divider<Index> row_codes_;
@@ -205,7 +206,7 @@ class Tile {
 };
 
 template <Direction kTo, class Source, class Sink>
-void launch_tiles(Geometry<int64_t> geometry, const TileShape& shape, const Source& source,
+void launch_tiles(Grid<int64_t> geometry, const TileShape& shape, const Source& source,
                   const Sink& sink, Runtime& runtime) {
   geometry = with_lines_as_rows(geometry);
   const auto run = [&]<bool kFractional, bool kLong = false>() {

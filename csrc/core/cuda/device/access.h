@@ -1,5 +1,5 @@
-// Where the elements of a pack lie in a tensor. Kernels address a pack by its first element, in a
-// tensor of `outer_left(outer)` planes.
+// Where the elements of a pack lie in a tensor. Kernels address a pack by its first element, in the
+// first `outer_left(problem)` planes.
 //
 // What is loaded stays in whole registers, since the compiler would otherwise take narrow elements
 // apart and put them together again.
@@ -45,12 +45,13 @@ template <int kCount>
 struct Adjacent {
   static constexpr int kElements = kCount;
   static constexpr int kChannels = kCount;
-  static int64_t outer_left(int64_t outer) { return outer; }
+  static int64_t outer_left(const Problem& problem) { return problem.geometry.outer; }
 
   template <class Void>
   class Tensor {
    public:
-    Tensor(Void* elements, size_t /*element_bytes*/, int64_t /*outer*/, int64_t /*plane*/)
+    Tensor(const Problem& /*problem*/, Void* elements, size_t /*element_bytes*/,
+           const Strides& /*strides*/)
         : elements_(elements) {}
 
     template <class T, class Index>
@@ -69,28 +70,42 @@ struct Adjacent {
   };
 };
 
+// The planes of a view are parted only where the next ones lie as the first do.
+inline int64_t unparted_planes(const Problem& problem) {
+  int64_t planes = 1;
+  for (const Dimension& level : problem.source_strides().planes) {
+    if (planes * level.size >= problem.geometry.outer) break;
+    planes *= level.size;
+  }
+  return planes;
+}
+
 // The planes that threads go through if each takes `count` at once.
-inline int64_t outer_left_by(int count, int64_t outer) {
-  return std::min(in_whole_sectors(ceil_div<int64_t>(outer, count)), outer);
+inline int64_t outer_left_by(int count, const Problem& problem) {
+  const int64_t outer = problem.geometry.outer;
+  const int64_t unit = unparted_planes(problem);
+  const int64_t units = ceil_div<int64_t>(outer / unit, count);
+  return unit > 1 ? units * unit : std::min(in_whole_sectors(units), outer);
 }
 
 // The same place in several planes. Each takes an access of its own, but they share all the
-// arithmetic of windows. Where the planes do not divide evenly, the last shares overlap, and both
+// arithmetic of windows. Where the planes do not divide evenly, the last parts overlap, and both
 // write the same results.
 template <int kCount>
 struct Apart {
   static constexpr int kElements = kCount;
   static constexpr int kChannels = 1;
-  static int64_t outer_left(int64_t outer) { return outer_left_by(kCount, outer); }
+  static int64_t outer_left(const Problem& problem) { return outer_left_by(kCount, problem); }
 
   template <class Void>
   class Tensor {
    public:
-    Tensor(Void* elements, size_t element_bytes, int64_t outer, int64_t plane) {
+    Tensor(const Problem& problem, Void* elements, size_t element_bytes, const Strides& strides) {
       if (elements == nullptr) return;
-      const int64_t share = outer_left(outer);
+      const int64_t part = outer_left(problem);
       for (int i = 0; i < kCount; ++i) {
-        shares_[i] = advanced(elements, std::min(i * share, outer - share) * plane, element_bytes);
+        const int64_t plane = std::min(i * part, problem.geometry.outer - part);
+        parts_[i] = advanced(elements, strides.of_plane(plane), element_bytes);
       }
     }
 
@@ -99,7 +114,7 @@ struct Apart {
       Loaded<T, kCount, 1> loaded;
       FASTPOOL_UNROLL
       for (int i = 0; i < kCount; ++i) {
-        const auto bits = load_if<sizeof(T)>(real, static_cast<const T*>(shares_[i]) + at);
+        const auto bits = load_if<sizeof(T)>(real, static_cast<const T*>(parts_[i]) + at);
         loaded.registers[i] = same_bits<typename Loaded<T, kCount, 1>::Register>(bits);
       }
       return loaded;
@@ -108,12 +123,12 @@ struct Apart {
     FASTPOOL_INLINE void store(Index at, bool real, const Pack<T, kCount>& pack) const {
       FASTPOOL_UNROLL
       for (int i = 0; i < kCount; ++i) {
-        store_if(real, static_cast<T*>(shares_[i]) + at, pack.items[i]);
+        store_if(real, static_cast<T*>(parts_[i]) + at, pack.items[i]);
       }
     }
 
    private:
-    Void* shares_[kCount]{};
+    Void* parts_[kCount]{};
   };
 };
 

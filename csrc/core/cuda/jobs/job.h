@@ -32,11 +32,11 @@ struct JobDefaults {
 template <class Job, class Access, class Index = int32_t>
 struct Ends {
   explicit Ends(const Problem& problem)
-      : geometry(problem.geometry), source(problem), sink(problem) {
-    geometry.outer = Access::outer_left(geometry.outer);
+      : geometry(grid_of(problem)), source(problem), sink(problem) {
+    geometry.outer = Access::outer_left(problem);
   }
 
-  Geometry<int64_t> geometry;
+  Grid<int64_t> geometry;
   typename Job::template Source<Access, Index> source;
   typename Job::template Sink<Access, Index> sink;
 };
@@ -64,7 +64,7 @@ void run_strips(const Problem& problem, const Plan& plan, Runtime& runtime) {
 }
 
 template <class Job, class Index, class Source, class Sink>
-void run_on_any_windows(const Geometry<int64_t>& geometry, const Plan& plan, const Source& source,
+void run_on_any_windows(const Grid<int64_t>& geometry, const Plan& plan, const Source& source,
                         const Sink& sink, Runtime& runtime) {
   constexpr Direction kTo = Job::kTo;
   if constexpr (Job::kUnrollsLoads && Source::State::kElements > 1) {
@@ -88,13 +88,12 @@ void run_with_row_packs(const Problem& problem, const Plan& plan, Runtime& runti
   const Ends<Job, Single> on(problem);
   if constexpr (Job::kTo == Direction::kForward) {
     using RowPacks = typename Job::template RowSource<Row>;
-    const FoldedSource<RowPacks, typename decltype(on.sink)::State> folded{
-        RowPacks(with_aligned_tensors(problem, runtime))};
+    const FoldedSource<RowPacks, typename decltype(on.sink)::State> folded{RowPacks(problem)};
     const auto packed = in_packs(on.geometry, Job::kPack);
     if (!packed) throw_unsupported("these windows in packs of a row");
     run_on_any_windows<Job, int32_t>(*packed, plan, folded, on.sink, runtime);
   } else {
-    const Ends<Job, Row> packs(with_aligned_tensors(problem, runtime));
+    const Ends<Job, Row> packs(problem);
     launch_spread(on.geometry, on.source, packs.sink, runtime);
   }
 }

@@ -16,8 +16,7 @@ class LpCodec : public CountingCodec<Scalar> {
       : CountingCodec<Scalar>(problem),
         lp_(problem),
         inputs_(result_like<Access>(problem, problem.input, sizeof(T))),
-        norms_(problem.norms, sizeof(Scalar), problem.geometry.outer,
-               problem.geometry.output_plane() * problem.geometry.inner),
+        norms_(dense_tensor<Access>(problem, Direction::kBackward, problem.norms, sizeof(Scalar))),
         has_norms_(problem.norms != nullptr) {}
 
   template <class State, class AnySite>

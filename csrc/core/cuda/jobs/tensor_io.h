@@ -2,6 +2,7 @@
 #pragma once
 
 #include "core/cuda/device/access.h"
+#include "core/cuda/device/grid.h"
 #include "core/cuda/device/halves.h"
 #include "core/reducers/scalar_lanes.h"
 #include "core/window/winners.h"
@@ -11,25 +12,23 @@ namespace fastpool::cuda {
 // Where a codec meets a pack.
 template <class Index, class Count>
 struct Site {
-  Index at;  // zero unless `real`
+  Index at;  // in a dense tensor, and zero unless `real`
   bool real;
   Count count;  // at a window: the product of the codec's `count` on each axis
 };
 
-// One of a problem's tensors, with the shape of its source or of its result.
+// One of a problem's dense tensors, with the shape of the source of a call in the direction `to`.
 template <class Access, class Void>
-auto source_like(const Problem& problem, Void* elements, size_t element_bytes) {
-  const Geometry<int64_t>& geometry = problem.geometry;
-  return typename Access::template Tensor<Void>(
-      elements, element_bytes, geometry.outer,
-      geometry.source_plane(problem.direction) * geometry.inner);
+auto dense_tensor(const Problem& problem, Direction to, Void* elements, size_t element_bytes) {
+  return typename Access::template Tensor<Void>(problem, elements, element_bytes,
+                                                Strides::dense(problem.geometry, to));
 }
 
 template <class Access, class Void>
-auto result_like(Problem problem, Void* elements, size_t element_bytes) {
+auto result_like(const Problem& problem, Void* elements, size_t element_bytes) {
   const bool forward = problem.direction == Direction::kForward;
-  problem.direction = forward ? Direction::kBackward : Direction::kForward;
-  return source_like<Access>(problem, elements, element_bytes);
+  return dense_tensor<Access>(problem, forward ? Direction::kBackward : Direction::kForward,
+                              elements, element_bytes);
 }
 
 // A codec says how elements become values and back, in place. Others override parts of this one.
@@ -61,15 +60,16 @@ class TensorSource {
 
   explicit TensorSource(const Problem& problem)
       : codec(problem),
-        elements_(source_like<Access>(problem, problem.source, sizeof(T))),
-        winners_(source_like<Access, const void>(
-            problem, State::kRoutes ? problem.winners : nullptr, sizeof(Winner))) {}
+        elements_(problem, problem.source, sizeof(T), problem.source_strides()),
+        winners_(dense_tensor<Access, const void>(problem, problem.direction,
+                                                  State::kRoutes ? problem.winners : nullptr,
+                                                  sizeof(Winner))) {}
 
   // Gives what changes no result, unless `real`.
   template <class Index, class Count = int>
-  FASTPOOL_INLINE State load(Index at, bool real = true, Count count = 1) const {
+  FASTPOOL_INLINE State load(Step<Index> at, bool real = true, Count count = 1) const {
     using Lanes = typename State::Lanes;
-    const auto values = elements_.template load<T>(at, real);
+    const auto values = elements_.template load<T>(at.strided, real);
     State state = State::starting_at(0);
     FASTPOOL_UNROLL
     for (int i = 0; i < State::kCount; ++i) {
@@ -80,11 +80,11 @@ class TensorSource {
       }
     }
     if constexpr (State::kRoutes) {
-      const auto codes = winners_.template load<Winner>(at, real);
+      const auto codes = winners_.template load<Winner>(at.dense, real);
       FASTPOOL_UNROLL
       for (int i = 0; i < State::kCount; ++i) state.parts[i].code = Lanes::code(codes[i]);
     }
-    codec.decode(state, Site<Index, Count>{real ? at : 0, real, count});
+    codec.decode(state, Site<Index, Count>{real ? at.dense : 0, real, count});
     return real || Codec::kKeepsZeroNeutral ? state : State::starting_at(0);
   }
 
