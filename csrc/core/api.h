@@ -8,6 +8,7 @@
 #include <cstdint>
 #include <span>
 
+#include "core/fusion/fusion.h"
 #include "core/window/divisor.h"
 #include "core/window/geometry.h"
 #include "core/window/strides.h"
@@ -26,6 +27,10 @@ enum class Dtype : uint8_t {
   kInt32,
   kInt64,
 };
+
+namespace cpu {
+class CacheHooks;
+}
 
 enum class Reduction : uint8_t { kExtreme, kSum, kLp };
 
@@ -73,6 +78,17 @@ struct Problem {
   double power = 1;
   const void* input = nullptr;
   void* norms = nullptr;
+
+  // A max may have a fusion. With a norm, the forward may also write `winning_inputs`, and the
+  // backward reads those and the forward's `input`. Every tensor is then dense, and aligned to 16
+  // bytes. Without one, the winner of a window whose activation passes no gradient is dropped, and
+  // the backward is a plain max's.
+  const Fusion* fusion = nullptr;
+  void* winning_inputs = nullptr;
+
+  // Set by the core itself.
+  int64_t first_plane = 0;  // of the problem that this is a part of
+  const cpu::CacheHooks* hooks = nullptr;
 
   Strides source_strides() const {
     return strides != nullptr ? *strides : Strides::dense(geometry, direction);

@@ -21,10 +21,10 @@ struct Operand {
   uint8_t* at_plane(int64_t index) const { return at(index * plane); }
 };
 
-constexpr size_t kMostOperands = 4;
+constexpr size_t kMostOperands = 5;
 using Operands = SmallVector<Operand, kMostOperands>;
 
-// The source comes first.
+// The source comes first, and then the result.
 inline Operands operands_of(Problem& problem) {
   const Geometry<int64_t>& geometry = problem.geometry;
   const Direction to = problem.direction;
@@ -43,6 +43,7 @@ inline Operands operands_of(Problem& problem) {
   if (problem.winners != nullptr)
     add(problem.winners, size_of(problem.winner_format), !forward, forward);
   if (problem.norms != nullptr) add(problem.norms, wide_size_of(problem.dtype), !forward, forward);
+  if (problem.winning_inputs != nullptr) add(problem.winning_inputs, bytes, !forward, forward);
   return operands;
 }
 
@@ -60,6 +61,7 @@ inline Problem planes_of(Problem problem, Span<int64_t> planes) {
   Geometry<int64_t>& geometry = problem.geometry;
   if (geometry.samples != nullptr) geometry.samples += planes.first * geometry.samples_per_plane;
   geometry.outer = planes.count;
+  problem.first_plane += planes.first;
   return problem;
 }
 

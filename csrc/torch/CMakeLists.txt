@@ -21,7 +21,7 @@ target_link_options(fastpool PRIVATE -fopenmp)
 # primitives' kernels, and what calls those.
 set_target_properties(fastpool PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
 set_source_files_properties(${sources} PROPERTIES UNITY_GROUP callers)
-set_source_files_properties(ops/axes.cpp ops/backend.cpp ops/launch.cpp ops/layout.cpp
+set_source_files_properties(ops/axes.cpp ops/backend.cpp ops/fused_primitives.cpp ops/launch.cpp ops/layout.cpp
   ops/primitives.cpp ops/threads.cpp PROPERTIES UNITY_GROUP primitives)
 
 if(FASTPOOL_CUDA_FLAGS)

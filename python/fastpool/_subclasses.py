@@ -15,9 +15,14 @@ from fastpool._compiling import compiler_takes_ours
 
 
 def takes_ours(tensor: torch.Tensor, replaced: str) -> bool:
-    """`replaced` is the op of torch's that was called, or empty if ours was called by name."""
+    """`replaced` is the op of torch's that was called, or empty if ours was called by name.
+
+    A fusion asks under its own name, and runs its steps apart for all but a compiler's tensors.
+    """
     if isinstance(tensor, (FakeTensor, FunctionalTensor)):
         return compiler_takes_ours() or not replaced
+    if replaced.startswith("fastpool::"):
+        return False
     distributed = sys.modules.get("torch.distributed.tensor")
     if distributed is not None and isinstance(tensor, distributed.DTensor):
         sharding = import_module("fastpool._sharding")

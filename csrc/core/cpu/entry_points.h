@@ -10,6 +10,8 @@ extern const Kernels kKernels;
 
 void pool(const Problem& problem, Runtime& runtime);
 
+void pool_fused(const Problem& problem, Runtime& runtime);
+
 // The jobs: each runs the passes of a plan with one reducer.
 void max_forward(const Problem& problem, const PassPlan& plan);
 void argmax_forward(const Problem& problem, const PassPlan& plan);

@@ -67,7 +67,7 @@ const int64_t* unpool(const Unpooling& problem, Runtime& runtime) {
 }  // namespace
 
 void pool(const Problem& problem, Runtime& runtime) {
-  run(problem, Stage::kAsGiven, runtime);
+  problem.fusion != nullptr ? pool_fused(problem, runtime) : run(problem, Stage::kAsGiven, runtime);
 }
 
 const Kernels kKernels{.pool = pool, .gather = gather, .unpool = unpool, .copy = copy};

@@ -2,6 +2,7 @@
 
 #include "core/base/element.h"
 #include "core/cpu/relayout/staging.h"
+#include "core/cpu/runtime/cache_hooks.h"
 #include "core/cpu/runtime/threads.h"
 #include "core/cpu/strip/strips.h"
 #include "core/cpu/tuning.h"
@@ -43,8 +44,8 @@ Fit best_if_possible(bool is_possible) {
 bool is_copy(const Problem& problem) {
   const bool keeps_values =
       problem.reduction == Reduction::kExtreme || problem.reduction == Reduction::kSum;
-  return keeps_values && problem.winner_format == Winners::kNone && problem.divisor.is_constant &&
-         problem.divisor.constant == 1 &&
+  return keeps_values && problem.hooks == nullptr && problem.winner_format == Winners::kNone &&
+         problem.divisor.is_constant && problem.divisor.constant == 1 &&
          !problem.geometry.any_axis([](const auto& axis) { return !axis.is_identity(); });
 }
 
@@ -168,7 +169,7 @@ bool cuts_reorder_sums(const Problem& problem, const Pass& pass, VectorShape vec
 
 Fit segments_fit(const Problem& problem, int vector_bytes, Pass& pass) {
   const auto& [depth, height, width] = problem.geometry.axes;
-  if (!height.is_unit()) return Fit::kImpossible;
+  if (!height.is_unit() || changes_source(problem)) return Fit::kImpossible;
   const VectorShape vectors = usual_vectors(problem, vector_bytes);
   pass = width_pass(problem, vectors);
   const int64_t segments = count_segments(problem, pass);
@@ -187,7 +188,8 @@ Fit in_place_fit(const Problem& problem, Choice algorithm, int vector_bytes) {
       (algorithm == Choice::kStrips && strips_follow_strides(problem, vector_bytes)) ||
       (algorithm == Choice::kPasses &&
        passes_follow_strides(problem, job_vectors(problem, vector_bytes)));
-  if (!follows_strides || !strides.suit_vectors(geometry)) return Fit::kImpossible;
+  if (!follows_strides || changes_source(problem) || !strides.suit_vectors(geometry))
+    return Fit::kImpossible;
   const int64_t run = strides.planes[0].size;
   return possible_and(run == geometry.outer ||
                       run * plane_bytes_of(problem) >= tuning::kFewestRunBytes);

@@ -104,6 +104,13 @@ constexpr int64_t kFewestDivisorRepeats = 3;
 // What is copied again and again should stay in L1.
 constexpr int64_t kMostRepeatedBytes = int64_t{16} << 10;
 
+// A channel that lasts for fewer elements than this would leave too much of its last vector empty.
+constexpr int64_t kFewestBroadcastElements = 64;
+// The terms that one lane adds before they move to a channel's sum in double precision.
+constexpr int64_t kLongestLaneSum = 256;
+// The parts in which a channel's sums are taken. They follow from the tensor, and not the threads.
+constexpr int64_t kMostSummedParts = 64;
+
 // The error of the quick `pow` grows with the exponent; up to here it is a few roundings.
 constexpr float kLargestQuickExponent = 8;
 

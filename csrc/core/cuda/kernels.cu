@@ -18,6 +18,9 @@ void run(const Problem& problem, IndexWidth width, Runtime& runtime) {
     case Reduction::kSum:
       return (forward ? sum_forward : sum_backward)(problem, width, runtime);
     case Reduction::kExtreme:
+      if (problem.fusion != nullptr) {
+        return (forward ? fused_forward : fused_backward)(problem, width, runtime);
+      }
       if (!forward) return route(problem, width, runtime);
       return (problem.winner_format == Winners::kNone ? max_forward : argmax_forward)(
           problem, width, runtime);
@@ -54,9 +57,7 @@ int64_t planes_in_slice(const Problem& problem, int64_t first, int64_t most, int
   return planes;
 }
 
-}  // namespace
-
-void pool_within(const Problem& problem, Runtime& runtime, int64_t narrow_limit) {
+void pool_in_slices(const Problem& problem, Runtime& runtime, int64_t narrow_limit) {
   const Geometry<int64_t>& geometry = problem.geometry;
   const int64_t inputs = geometry.input_plane() * geometry.inner;
   const int64_t outputs = geometry.output_plane() * geometry.inner;
@@ -92,6 +93,17 @@ void pool_within(const Problem& problem, Runtime& runtime, int64_t narrow_limit)
     if (!is_in_place) slice = with_source_in(buffer, slice, runtime);
     run(with_aligned_companions(slice, runtime), is_wide ? IndexWidth::kWide : IndexWidth::kNarrow,
         runtime);
+  }
+}
+
+}  // namespace
+
+void pool_within(const Problem& problem, Runtime& runtime, int64_t narrow_limit) {
+  const bool has_norm = problem.fusion != nullptr && problem.fusion->has_norm();
+  if (has_norm) find_channel_numbers(problem, runtime);
+  pool_in_slices(problem, runtime, narrow_limit);
+  if (problem.direction == Direction::kForward && problem.winning_inputs != nullptr) {
+    restore_lost_winners(problem, runtime);
   }
 }
 

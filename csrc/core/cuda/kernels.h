@@ -20,6 +20,11 @@ void route(const Problem& problem, IndexWidth width, Runtime& runtime);
 void sum_forward(const Problem& problem, IndexWidth width, Runtime& runtime);
 void sum_backward(const Problem& problem, IndexWidth width, Runtime& runtime);
 void lp(const Problem& problem, IndexWidth width, Runtime& runtime);
+void fused_forward(const Problem& problem, IndexWidth width, Runtime& runtime);
+void fused_backward(const Problem& problem, IndexWidth width, Runtime& runtime);
+// What a fusion with a norm needs before those, and after its forward.
+void find_channel_numbers(const Problem& problem, Runtime& runtime);
+void restore_lost_winners(const Problem& problem, Runtime& runtime);
 void gather(const Problem& problem, Runtime& runtime);
 
 }  // namespace fastpool::cuda

@@ -124,7 +124,7 @@ Plan make_plan(const Problem& problem, IndexWidth width, const Abilities& abilit
   const Abilities job = is_narrow ? abilities : Abilities{.pack = 1, .rounds = abilities.rounds};
   const Direction to = problem.direction;
   const Packs usual = is_narrow ? packs_of_windows(problem, job) : Packs::kNone;
-  const bool may_pack_rows = job.pack > 1 && usual != Packs::kChannels;
+  const bool may_pack_rows = job.has_row_packs && job.pack > 1 && usual != Packs::kChannels;
 
   // The windows as the stencil, reduce and general kernels see them through their packs.
   Plan plan{.packs = usual, .width = width};
@@ -139,7 +139,9 @@ Plan make_plan(const Problem& problem, IndexWidth width, const Abilities& abilit
   const int channels = usual == Packs::kChannels ? job.pack : 1;
 
   const auto strips = [&] {
-    const bool fits = job.has_strips && fits_strips(problem.geometry, channels > 1);
+    const bool fits = job.has_strips &&
+                      problem.geometry.axes[kWidth].stride >= job.fewest_strip_stride &&
+                      fits_strips(problem.geometry, channels > 1);
     return fits ? Fit::kBest : Fit::kImpossible;
   };
   const auto spread = [&] {

@@ -20,6 +20,8 @@ struct Abilities {
   int state_bytes;
   bool rounds;  // the order of its taps shows in its bits
   bool has_strips;
+  int fewest_strip_stride;
+  bool has_row_packs;
   bool unrolls_loads;  // has tiles, stencils, and reductions with deep batches
 };
 

@@ -50,7 +50,7 @@ bool offsets_fit(const PerAxis<Shape>& axes) {
 }
 
 Geometry<int64_t> simplest_geometry(int64_t outer, int64_t inner, PerAxis<Shape> axes,
-                                    Winners winners) {
+                                    Winners winners, bool keeps_inner) {
   for (Shape& axis : axes) axis = simplified(axis);
   for (int a = kHeight; a <= kWidth; ++a) {
     if (axes[a].is_unit()) {
@@ -68,12 +68,13 @@ Geometry<int64_t> simplest_geometry(int64_t outer, int64_t inner, PerAxis<Shape>
       outer *= axes[a].input;
       axes[a] = Shape{};
     }
-    for (int round = 1; round < kAxes && axes[kWidth].is_identity() && !axes[kWidth].has_gaps;
+    for (int round = 1;
+         round < kAxes && !keeps_inner && axes[kWidth].is_identity() && !axes[kWidth].has_gaps;
          ++round) {
       inner *= axes[kWidth].input;
       remove_axis(axes, kWidth);
     }
-    if (axes[kWidth].is_unit()) inner *= std::exchange(outer, 1);
+    if (axes[kWidth].is_unit() && !keeps_inner) inner *= std::exchange(outer, 1);
   }
 
   Geometry<int64_t> geometry{.outer = outer, .inner = inner, .axes = {}};

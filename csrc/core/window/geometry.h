@@ -64,9 +64,10 @@ struct Geometry {
 };
 
 // The same windows on as few axes as can hold them, the last of which is the width.
-// No size may be zero.
+// No size may be zero. Unless `keeps_inner`, axes that are not pooled may join the inner size.
 FASTPOOL_API Geometry<int64_t> simplest_geometry(int64_t outer, int64_t inner,
-                                                 PerAxis<AxisShape<int64_t>> axes, Winners winners);
+                                                 PerAxis<AxisShape<int64_t>> axes, Winners winners,
+                                                 bool keeps_inner = false);
 
 // Whether an offset can name every tap of these windows.
 FASTPOOL_API bool offsets_fit(const PerAxis<AxisShape<int64_t>>& axes);

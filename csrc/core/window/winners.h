@@ -5,6 +5,7 @@
 
 #include "core/api.h"
 #include "core/base/unsupported.h"
+#include "core/window/taps.h"
 
 namespace fastpool {
 
@@ -70,6 +71,15 @@ FASTPOOL_INLINE void gather_winner(const Problem& problem, const PerAxis<Axis<in
   const int64_t from = (plane * geometry.input_plane() + index) * geometry.inner + channel;
   static_cast<Bits*>(problem.result)[at] =
       index == kNoWinner ? Bits{0} : static_cast<const Bits*>(problem.source)[from];
+}
+
+template <class Bits>
+FASTPOOL_INLINE void gather_winner(const Problem& problem, const Places<int64_t>& places,
+                                   int64_t at) {
+  int64_t plane = at / problem.geometry.inner;
+  const int64_t channel = at - plane * problem.geometry.inner;
+  const PerAxis<int64_t> place = places.peel(plane);
+  gather_winner<Bits>(problem, problem.geometry.axes_in(plane), plane, place, channel, at);
 }
 
 }  // namespace fastpool

@@ -24,7 +24,7 @@ struct Recipe {
 
   variable_list run(const at::Tensor& gradient, const variable_list& tensors,
                     c10::IValue sizes) const {
-    if (!gradient.defined()) return {at::Tensor()};
+    if (!gradient.defined()) return variable_list(op.schema().returns().size());
     // A backward that is itself differentiated reads these with torch's ops, which do not check.
     check_storage(kName, "the gradient", gradient);
     for (const at::Tensor& tensor : tensors) check_storage(kName, "a saved tensor", tensor);
@@ -37,7 +37,9 @@ struct Recipe {
     stack.insert(stack.end(), split, tensors.end());
     stack.insert(stack.end(), constants.begin(), constants.end());
     op.callBoxed(stack);
-    return {std::move(stack[0]).toTensor()};
+    variable_list results;
+    for (c10::IValue& result : stack) results.push_back(std::move(result).toTensor());
+    return results;
   }
 };
 
@@ -61,7 +63,7 @@ class PoolingBackward final : public torch::autograd::Node {
 
   variable_list apply(variable_list&& gradients) override {
     const std::scoped_lock lock(mutex_);
-    if (!task_should_compute_output(0)) return {at::Tensor()};
+    if (!task_should_compute_output({{0, num_outputs()}})) return variable_list(num_outputs());
     return recipe_.run(gradients[0], unpack(), sizes_);
   }
 
@@ -123,9 +125,9 @@ auto make_node(const Arguments&... arguments) {
 
 }  // namespace
 
-void record_backward(const at::Tensor& input, const at::Tensor& output, const BackwardCall& call) {
+void record_backward(at::TensorList inputs, const at::Tensor& output, const BackwardCall& call) {
   const auto node = make_node<PoolingBackward>(call);
-  node->set_next_edges(torch::autograd::collect_next_edges(input));
+  node->set_next_edges(torch::autograd::collect_next_edges(inputs));
   torch::autograd::set_history(output, node);
   node->save(call);
 }

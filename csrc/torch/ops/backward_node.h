@@ -17,7 +17,8 @@ struct BackwardCall {
   c10::SmallVector<c10::IValue, 3> rest;  // constants, and perhaps one tensor first
 };
 
-// Makes `call` the way from the gradient of `output` to that of `input`.
-void record_backward(const at::Tensor& input, const at::Tensor& output, const BackwardCall& call);
+// Makes `call` the way from the gradient of `output` to those of `inputs`, one for each of its
+// results.
+void record_backward(at::TensorList inputs, const at::Tensor& output, const BackwardCall& call);
 
 }  // namespace fastpool::ops

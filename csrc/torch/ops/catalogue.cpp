@@ -123,6 +123,7 @@ class Lister {
     const auto fused = [&](const std::string& family) {
       PublicOp result = op(family, fused_max_pool, Accepts::kFloats);
       result.aten_name.clear();
+      result.takes_any_tensor = true;
       result.float32_on_cpu = false;  // only the pooling's result is, and not the norm's input
       return result;
     };

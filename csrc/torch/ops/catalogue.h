@@ -22,6 +22,8 @@ struct PublicOp {
   Accepts accepts = Accepts::kFloats;
   // The op in `aten` that does the same, or begins to; empty if there is none.
   std::string aten_name;
+  // It passes on those that it has no kernel for.
+  bool takes_any_tensor = false;
   // Where autocast runs it in float32, as it does torch's.
   bool float32_on_cpu = false;
   bool float32_on_cuda = false;

@@ -18,12 +18,6 @@ bool usually_keeps_channels_last(const Call& call) {
   return call.rank() < 3 && call.is_batched();
 }
 
-bool extreme_keeps_channels_last(const Call& call, Wanted wanted) {
-  const bool infers_in_1d =
-      call.rank() == 1 && !wanted.indices && call.input().is_cpu() && !needs_backward(call.input());
-  return call.rank() == 3 || (call.is_batched() && !infers_in_1d);
-}
-
 Pooled extreme(const Call& call, const EncodedAxes& axes, Wanted wanted, bool keeps_channels_last,
                const std::optional<at::Tensor>& samples = std::nullopt) {
   const auto channels_last = layout_if(keeps_channels_last);
@@ -42,14 +36,21 @@ Pooled regular_sum(const Call& call, bool count_include_pad, std::optional<int64
 
 }  // namespace
 
+bool max_keeps_channels_last(const Call& call, Wanted wanted) {
+  if (call.has(kOutputSize)) return usually_keeps_channels_last(call);
+  const bool infers_in_1d =
+      call.rank() == 1 && !wanted.indices && call.input().is_cpu() && !needs_backward(call.input());
+  return call.rank() == 3 || (call.is_batched() && !infers_in_1d);
+}
+
 Pooled extreme_pool(const Call& call, Wanted wanted) {
-  return extreme(call, call.regular_axes(), wanted, extreme_keeps_channels_last(call, wanted));
+  return extreme(call, call.regular_axes(), wanted, max_keeps_channels_last(call, wanted));
 }
 
 Pooled adaptive_extreme_pool(const Call& call, Wanted wanted) {
   call.check_input();
   return extreme(call, call.adaptive_axes(call.sizes(kOutputSize, 0)), wanted,
-                 usually_keeps_channels_last(call));
+                 max_keeps_channels_last(call, wanted));
 }
 
 at::Tensor samples_of_batch(const Call& call, const at::Tensor& samples) {
@@ -111,7 +112,7 @@ Pooled lp_pool(const Call& call, Wanted /*wanted*/) {
     return {handles().lp.call(input, axes, power, layout_if(usually_keeps_channels_last(call)))};
   }
   const Axes windows(call.op(), axes);
-  const auto layout = layout_if(extreme_keeps_channels_last(call, {}));
+  const auto layout = layout_if(max_keeps_channels_last(call, {}));
   const auto [magnitudes, winners] = handles().argmax.call(
       input, axes, std::nullopt, /*smallest=*/power < 0, /*by_magnitude=*/true,
       primitive::winner_type(windows.narrowest_winners()), layout);

@@ -15,6 +15,9 @@ struct Wanted {
   bool indices = false;
 };
 
+// Whether torch's max keeps that layout. Users `.view` results, so ours must have the same strides.
+bool max_keeps_channels_last(const Call& call, Wanted wanted);
+
 Pooled extreme_pool(const Call& call, Wanted wanted);
 Pooled adaptive_extreme_pool(const Call& call, Wanted wanted);
 Pooled fractional_max_pool(const Call& call, Wanted wanted);

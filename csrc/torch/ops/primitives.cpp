@@ -3,117 +3,13 @@
 
 #include <torch/library.h>
 
-#include "ops/launch.h"
+#include "ops/fused_primitives.h"
+#include "ops/window_launch.h"
 
 namespace fastpool::ops::primitive {
 namespace {
 
 using enum Direction;
-
-c10::SymDimVector spatial_sizes(const Axes& axes, bool of_output) {
-  c10::SymDimVector sizes;
-  for (int64_t a = 0; a < axes.rank(); ++a)
-    sizes.push_back(of_output ? axes[a].output : axes[a].input);
-  return sizes;
-}
-
-// A launch over windows.
-class Pooling : public Launch {
- public:
-  Pooling(const char* op, const Tensor& source, const Axes& axes, Direction to, Accepts kinds,
-          ChannelsLast channels_last, Samples samples = std::nullopt)
-      : Launch(op, source, kinds, spatial_sizes(axes, to == kForward), channels_last),
-        op_(op),
-        source_(source),
-        axes_(axes),
-        to_(to) {
-    c10::SymDimVector sizes(result_sizes().begin(), result_sizes().end() - axes.rank());
-    const size_t leading = sizes.size();
-    sizes.append(spatial_sizes(axes, to == kBackward));
-    expect("self", source, sizes, source.scalar_type());
-
-    TORCH_CHECK((samples && samples->defined()) == axes.are_fractional(), op,
-                "(): samples go with fractional axes, and with no others");
-    if (!axes.are_fractional()) {
-      // Converting an output moves fewer bytes than converting the input would.
-      if (to == kForward && !source.is_meta()) compute_in(lies_channels_last(source, axes.rank()));
-      return;
-    }
-    sizes.resize(leading);
-    sizes.emplace_back(axes.rank());
-    expect("samples", *samples, sizes, source.scalar_type());
-    samples_ = *samples;
-    compute_in(/*channels_last=*/false);
-  }
-
-  Winners format_of(at::ScalarType type) const {
-    for (const Winners format : {Winners::kOffset8, Winners::kIndex32, Winners::kIndex64}) {
-      if (winner_type(format) == type && axes_.can_record(format)) return format;
-    }
-    TORCH_CHECK(false, op_, "(): the winners of these windows cannot have dtype ", type);
-  }
-
-  // Makes the result, and has `run(problem)` fill it if there is anything to compute.
-  template <class Run>
-  Tensor compute(Reduction reduction, Winners format, Run run) {
-    Tensor result = empty_result(source_.scalar_type());
-    if (!has_work()) return result;
-    if (source_.numel() == 0) return finish(result.zero_());
-    auto shapes = axes_.shapes();
-    for (auto& shape : shapes) shape.samples_are_double = source_.scalar_type() == at::kDouble;
-    is_dense_ = layout().view(source_).is_dense();
-    if (!is_dense_) layout().mark_gaps(source_, shapes);
-    Problem problem{
-        .geometry =
-            simplest_geometry(layout().outer(result), layout().inner(result), shapes, format),
-        .direction = to_,
-        .reduction = reduction,
-        .dtype = dtype(),
-        .result = result.data_ptr(),
-        .winner_format = format,
-    };
-    problem.sample_outer = ceil_div(problem.geometry.outer, batch_size());
-    if (samples_.defined()) {
-      problem.geometry.samples = static_cast<const double*>(elements(samples_.to(at::kDouble)));
-      problem.geometry.samples_per_plane = static_cast<int>(axes_.rank());
-    }
-    run(problem);
-    return finish(result);
-  }
-
-  void pool(Problem& problem) {
-    std::optional<Strides> strides;
-    problem.source = source_.const_data_ptr();
-    if (!is_dense_) {
-      const Tensor& source = held(layout().with_dense_rows(source_, backend().kernels()));
-      const View view = layout().view(source);
-      // Only a whole copy can transpose in squares, which is what makes it fast.
-      if (!view.needs_transposing()) strides = Strides::of(view, problem.geometry, to_);
-      problem.source = strides ? source.const_data_ptr() : elements(source);
-      problem.strides = strides ? &*strides : nullptr;
-    }
-    backend().kernels().pool(problem, backend());
-  }
-
-  void gather(Problem& problem) {
-    problem.source = elements(source_);
-    backend().kernels().gather(problem, backend());
-  }
-
- private:
-  // Every dimension before the channels counts, as vmap adds its own there.
-  int64_t batch_size() const {
-    const int64_t dims = std::max<int64_t>(source_.dim() - axes_.rank() - 1, 0);
-    return c10::multiply_integers(source_.sizes().slice(0, dims));
-  }
-
-  const char* op_;
-  const Tensor& source_;
-  const Axes& axes_;
-  Direction to_;
-  Tensor samples_;
-  bool is_dense_ = true;
-};
 
 Tensor max(const Tensor& self, Sizes encoded, Samples samples, bool smallest,
            ChannelsLast channels_last) {
@@ -282,6 +178,8 @@ const Handles& handles() {
       find<LpBackward>("fastpool::_lp_backward"),
       find<Unpool>("fastpool::_unpool"),
       find<Unpool>("fastpool::_unpool_transposed"),
+      find<FusedMax>("fastpool::_fused_max"),
+      find<FusedMaxBackward>("fastpool::_fused_max_backward"),
   };
   return found;
 }
@@ -311,6 +209,16 @@ TORCH_LIBRARY_FRAGMENT(fastpool, library) {
   define("_lp_backward", "Tensor input, Tensor output, SymInt[] axes, float power", &lp_backward);
   define("_unpool", "Tensor indices, SymInt[] size", &unpool<kForward>);
   define("_unpool_transposed", "Tensor indices, SymInt[] size", &unpool<kBackward>);
+  const std::string steps = "bool use_batch_stats, float eps, int activation, float negative_slope";
+  define("_fused_max",
+         "Tensor? weight, Tensor? bias, Tensor? mean, Tensor? variance, SymInt[] axes, " + steps +
+             ", bool for_backward",
+         &fused_max, "(Tensor, Tensor, Tensor, Tensor)");
+  define("_fused_max_backward",
+         "Tensor input, Tensor winners, Tensor winning_inputs, Tensor factors, SymInt[] axes, "
+         "Tensor? weight, " +
+             steps,
+         &fused_max_backward, "(Tensor, Tensor, Tensor)");
 }
 
 }  // namespace fastpool::ops::primitive

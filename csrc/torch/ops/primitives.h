@@ -1,8 +1,8 @@
 // The primitives: the few ops that have kernels, and that every public op is made of. These
 // handles call them through the dispatcher.
 //
-// The first argument is the only differentiable one. The last, `channels_last`, is the layout of
-// the result; without it, the result follows the first argument.
+// The first argument is the only differentiable one, but for a norm's parameters. The last,
+// `channels_last`, is the layout of the result; without it, the result follows the first argument.
 #pragma once
 
 #include <ATen/core/Tensor.h>
@@ -11,6 +11,7 @@
 #include <optional>
 #include <tuple>
 
+#include "core/fusion/fusion.h"
 #include "core/window/geometry.h"
 
 namespace fastpool::ops::primitive {
@@ -29,6 +30,16 @@ using Lp = Tensor(const Tensor&, Sizes, double, ChannelsLast);
 using LpWithNorms = std::tuple<Tensor, Tensor>(const Tensor&, Sizes, double, ChannelsLast);
 using LpBackward = Tensor(const Tensor&, const Tensor&, const Tensor&, Sizes, double, ChannelsLast);
 using Unpool = Tensor(const Tensor&, const Tensor&, Sizes, ChannelsLast);
+using Optional = const std::optional<Tensor>&;
+// The output, and for the backward the winners, the inputs that won, and the norm's factors.
+using FusedResults = std::tuple<Tensor, Tensor, Tensor, Tensor>;
+using FusedMax = FusedResults(const Tensor&, Optional, Optional, Optional, Optional, Sizes, bool,
+                              double, int64_t, double, bool, ChannelsLast);
+// The gradients of the input, the weight and the bias.
+using FusedGradients = std::tuple<Tensor, Tensor, Tensor>;
+using FusedMaxBackward = FusedGradients(const Tensor&, const Tensor&, const Tensor&, const Tensor&,
+                                        const Tensor&, Sizes, Optional, bool, double, int64_t,
+                                        double, ChannelsLast);
 
 struct Handles {
   c10::TypedOperatorHandle<Max> max;
@@ -39,13 +50,25 @@ struct Handles {
   c10::TypedOperatorHandle<LpWithNorms> lp_with_norms;
   c10::TypedOperatorHandle<LpBackward> lp_backward;
   c10::TypedOperatorHandle<Unpool> unpool, unpool_transposed;
+  c10::TypedOperatorHandle<FusedMax> fused_max;
+  c10::TypedOperatorHandle<FusedMaxBackward> fused_max_backward;
 };
 
 const Handles& handles();
 
+inline bool is_given(Optional tensor) {
+  return tensor && tensor->defined();
+}
+
 // The type that sums run in, and that Lp keeps its norms in.
 inline at::ScalarType wide_type(at::ScalarType type) {
   return type == at::kDouble ? at::kDouble : at::kFloat;
+}
+
+// Without a norm, all that is kept is a byte for each window: its winner, or that it has none.
+constexpr bool has_fused_backward(Winners format, bool has_norm, Activation activation) {
+  if (has_norm) return format == Winners::kOffset8 || format == Winners::kIndex32;
+  return format == Winners::kOffset8 && activation != Activation::kLeakyRelu;
 }
 
 constexpr at::ScalarType winner_type(Winners format) {

@@ -28,6 +28,7 @@ class Composite final : public c10::OperatorKernel {
 
  private:
   Pooled run(const Call& call) const {
+    if (op_.takes_any_tensor) return op_.run(call, op_.wanted);
     const at::Tensor& input = call.input();
     const bool served = is_served(input);
     const bool typed = accepts(op_.accepts, input.scalar_type());

@@ -65,6 +65,8 @@ class TensorSource {
       state.code = load.template operator()<typename L::Bits>(offsets_);
     } else if constexpr (State::kIs.coded) {
       state.code = L::code(0);
+    } else if constexpr (kHasSecond<State>) {
+      second_of(state) = state.value;
     }
     return state;
   }

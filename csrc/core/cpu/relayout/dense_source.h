@@ -4,6 +4,7 @@
 
 #include "core/cpu/relayout/copy.h"
 #include "core/cpu/runtime/bytes.h"
+#include "core/cpu/runtime/cache_hooks.h"
 #include "core/cpu/separable/box.h"
 
 namespace fastpool::cpu {
@@ -27,8 +28,10 @@ class DenseSource {
  private:
   bool is_in_place(Span<int64_t> elements) const;
   uint8_t* room_for(int64_t elements);
+  void copy(Span<int64_t> elements, void* to) const;
 
   View view_;
+  const CacheHooks* hooks_;  // if they change the source
   int64_t margin_, reach_;
   Bytes buffer_;
 };

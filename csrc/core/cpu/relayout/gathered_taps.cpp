@@ -134,8 +134,9 @@ double taps_of(const Geometry<int64_t>& geometry) {
 }
 
 bool can_gather_taps(const Problem& problem) {
-  return problem.geometry.samples != nullptr && problem.direction == Direction::kForward &&
-         problem.reduction == Reduction::kExtreme && taps_of(problem.geometry) <= kMostOffsetTaps;
+  return problem.geometry.samples != nullptr && problem.hooks == nullptr &&
+         problem.direction == Direction::kForward && problem.reduction == Reduction::kExtreme &&
+         taps_of(problem.geometry) <= kMostOffsetTaps;
 }
 
 void pool_gathered_taps(const Problem& problem, Pool pool) {

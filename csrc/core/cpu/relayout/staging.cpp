@@ -22,6 +22,7 @@ class StandIns {
         transpose_(transpose),
         source_(problem) {
     part_.strides = nullptr;
+    part_.hooks = nullptr;
     part_.geometry.inner *= group_;
     for (Axis<int64_t>& axis : part_.geometry.axes) axis.has_gaps = false;
   }
@@ -41,6 +42,7 @@ class StandIns {
     for (size_t i = 0; i < tensors.size(); ++i) {
       if (tensors[i].is_written) turn_planes(tensors[i], stand_ins[i].at(0), planes);
     }
+    report_written(whole_, tensors[1].at_plane(planes.first), planes.count * tensors[1].plane);
   }
 
  private:

@@ -1,6 +1,7 @@
 #include "core/cpu/scalar/scalar.h"
 
 #include "core/base/element.h"
+#include "core/cpu/relayout/dense_source.h"
 #include "core/cpu/runtime/threads.h"
 #include "core/cpu/tuning.h"
 #include "core/reducers/argmax.h"
@@ -47,7 +48,11 @@ void for_each_tap(const PerAxis<Axis<int64_t>>& axes, const Strides& strides,
 
 }  // namespace
 
-void scalar_argmax(const Problem& problem) {
+void scalar_argmax(Problem problem) {
+  DenseSource changed(problem);
+  if (changes_source(problem)) {
+    problem.source = changed.holding({0, problem.geometry.source_count(Direction::kForward)});
+  }
   const Geometry<int64_t>& geometry = problem.geometry;
   const Strides strides = problem.source_strides();
   for_any_type(problem.dtype, [&]<class T>() {
@@ -67,6 +72,7 @@ void scalar_argmax(const Problem& problem) {
         static_cast<T*>(problem.result)[at + c] = static_cast<T>(mirror.encode(best.value));
         store_winner(problem.winner_format, problem.winners, at + c, best.code);
       }
+      report_written(problem, static_cast<T*>(problem.result) + at, geometry.inner);
     });
   });
 }

@@ -6,7 +6,7 @@
 namespace fastpool::cpu {
 
 // For winners that a lane cannot record.
-void scalar_argmax(const Problem& problem);
+void scalar_argmax(Problem problem);
 
 void gather(const Problem& problem, Runtime& runtime);
 

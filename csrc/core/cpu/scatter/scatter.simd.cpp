@@ -66,6 +66,7 @@ class Scatter {
       }
       std::fill_n(sums, runs * run, 0.0F);
     }
+    for (int64_t i = 0; i < runs; ++i) report_written(problem_, result + i * inner, run);
   }
 
  private:

@@ -314,7 +314,7 @@ template <class Source, class Sink>
           .joins = table.joins};
       // At stride 1, the rows of a whole run are one long row.
       const bool is_one_row = rows_touch && run.advance == 1 && run.code_advance == 0 && !run.fans;
-      const bool repeats = !State::kIs.coded && run.advance == 0 && !run.fans &&
+      const bool repeats = !kHasSecond<State> && run.advance == 0 && !run.fans &&
                            run.length >= tuning::kFewestRepeats &&
                            run.length * lines.width >= tuning::kFewestRepeated;
       const Results results{.at = result_at,

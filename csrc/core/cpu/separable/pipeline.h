@@ -65,7 +65,7 @@ class Pipeline {
       : job_(problem),
         plan_(plan),
         source_(problem, kMargin<State>),
-        is_staged_(problem.strides != nullptr && !plan.is_in_place) {
+        is_staged_((problem.strides != nullptr && !plan.is_in_place) || changes_source(problem)) {
     if (!is_staged_) job_.source.move_to(problem.source, 0, source_.view().reach());
     job_.source.aim_ahead(plan.stream.size, plan.stream.stride);
   }
@@ -109,7 +109,7 @@ class Pipeline {
  private:
   // A plain max and a routed gradient end with the width, and have nothing to do after it.
   static constexpr bool kEndsWithWidth =
-      kRoutes<State> || (!State::kIs.additive && !State::kIs.coded);
+      kRoutes<State> || (State::kIs.idempotent && !State::kIs.coded);
   template <class Sink>
   static constexpr bool kMayBeWidth = !(Sink::kIsScratch && Job::kWritesTensor && kEndsWithWidth);
 
@@ -186,7 +186,10 @@ void run_job(const Problem& problem, const PassPlan& plan) {
   share_out(volume(plan.tiles), plan.tiles_per_thread, [&](Shares& shares) {
     Pipeline<kTo, Job> pipeline(problem, plan);
     TileCursor tile(problem, plan, kVectors, shares);
-    while (tile.advance()) pipeline.run(tile);
+    while (tile.advance()) {
+      pipeline.run(tile);
+      if (problem.hooks != nullptr) tile.report_written();
+    }
   });
 }
 

@@ -137,15 +137,9 @@ class EdgeWriter {
     const size_t start = shifts_.edges.size();
     shifts_.edges.resize_for_overwrite(start +
                                        static_cast<size_t>(vectors_.lanes) * vectors_.lane_bytes);
-    for_signed_size(vectors_.lane_bytes, [&]<class Bits>() {
-      std::byte* out = shifts_.edges.data() + start;
-      for (int lane = 0; lane < vectors_.lanes; ++lane, out += sizeof(Bits)) {
-        const int held =
-            shifts_.source_stride == 2 ? unzipped_place(lane, vectors_.lanes, sizeof(Bits)) : lane;
-        const auto value = static_cast<Bits>(value_of(vector * vectors_.lanes + held));
-        std::memcpy(out, &value, sizeof(value));
-      }
-    });
+    write_lanes(shifts_.edges.data() + start, vectors_.lanes, vectors_.lane_bytes,
+                shifts_.source_stride == 2,
+                [&](int element) { return value_of(vector * vectors_.lanes + element); });
   }
 
   const Table& table_;

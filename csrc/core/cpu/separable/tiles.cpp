@@ -1,5 +1,7 @@
 #include "core/cpu/separable/tiles.h"
 
+#include "core/base/element.h"
+#include "core/cpu/runtime/cache_hooks.h"
 #include "core/cpu/tuning.h"
 
 namespace fastpool::cpu {
@@ -27,6 +29,14 @@ bool TileCursor::advance() {
   }
   load();
   return true;
+}
+
+void TileCursor::report_written() const {
+  const size_t bytes = size_of(problem_.dtype);
+  result_.for_each_run([&](Span<int64_t> run) {
+    problem_.hooks->written(static_cast<const uint8_t*>(problem_.result) + run.first * bytes,
+                            run.count);
+  });
 }
 
 const Table& TileCursor::table_for(int a) {

@@ -17,6 +17,7 @@ class TileCursor {
   const Box& source() const { return source_; }
   const Box& result() const { return result_; }
   const Table& table(int axis) const { return *tables_[axis]; }
+  void report_written() const;
 
  private:
   struct Cached {

@@ -29,14 +29,14 @@ template <class Source, class State = typename Source::State>
                                int64_t rows, int64_t length) {
   constexpr int64_t kCount = kLanes<State>;
   // The elements of a tensor all have the code zero.
-  constexpr bool kWithCodes = State::kIs.coded && Source::kIsScratch;
+  constexpr bool kWithSecond = kHasSecond<State> && (Source::kIsScratch || !State::kIs.coded);
   int64_t starts[kCount];
   for (int64_t row = 0; row < kCount; ++row)
     starts[row] = from.at + std::min(row, rows - 1) * from.pitch;
   for_each_vector<kCount>(length, [&](int64_t column) FASTPOOL_INLINE_LAMBDA {
     auto square = several<kCount>(
         [&](int row) FASTPOOL_INLINE_LAMBDA { return stream(source, column + starts[row]); });
-    transpose_states<State, kWithCodes>(square);
+    transpose_states<State, kWithSecond>(square);
     unrolled<kCount>([&](int i) FASTPOOL_INLINE_LAMBDA {
       turned.store((column + i) * kCount, square[i], kCount);
     });

@@ -103,11 +103,10 @@ class RowPlanner {
     auto& mask = columns.masks[tap];
     mask.fill(std::byte{0xFF});
     if (at >= 0 && at + (lanes_ - 1) * lane_step() < sources_) return;
-    for (int lane = 0; lane < lanes_; ++lane) {
-      const int64_t source = at + element_in(lane) * lane_step();
-      if (source >= 0 && source < sources_) continue;
-      std::fill_n(mask.begin() + ptrdiff_t{lane} * element_bytes_, element_bytes_, std::byte{0});
-    }
+    write_lanes(mask.data(), lanes_, element_bytes_, lane_step() == 2, [&](int element) {
+      const int64_t source = at + element * lane_step();
+      return source >= 0 && source < sources_ ? -1 : 0;
+    });
   }
 
   void fill_factors(Columns& columns, int tap, int64_t at) const {

@@ -173,6 +173,7 @@ class BandRunner {
     for (const Columns& columns : row_.columns) kernel_(problem_, band_, columns);
     if (pads_result) std::memcpy(result, band_.result, results.count * element_bytes_);
     if (pads_offsets && forward_) std::memcpy(offsets, band_.offsets, results.count);
+    report_written(problem_, result, results.count);
   }
 
   const Problem& problem_;

@@ -122,11 +122,22 @@ template <class State, class Scalar = typename State::Lanes::Scalar>
 constexpr bool kIsRareJob =
     kIsBaseline || sizeof(Scalar) == 8 || (kFindsWinners<State> && std::is_same_v<Scalar, int32_t>);
 
-// Applies one move between lanes to the values of some states, and to their codes.
+// A state is its `value` and at most one more vector, such as a code. Passes move and keep that
+// one without knowing what it is.
+template <class State>
+constexpr bool kHasSecond = sizeof(State) > sizeof(State::value);
+
+template <class State>
+FASTPOOL_INLINE auto& second_of(State& state) {
+  auto& [value, second] = state;
+  return second;
+}
+
+// Applies one move between lanes to each vector of some states.
 template <class Move, class State, class... Others>
 FASTPOOL_INLINE State move_lanes(Move move, const State& state, const Others&... others) {
-  if constexpr (State::kIs.coded) {
-    return {move(state.value, others.value...), move(state.code, others.code...)};
+  if constexpr (kHasSecond<State>) {
+    return {move(state.value, others.value...), move(second_of(state), second_of(others)...)};
   } else {
     return {move(state.value, others.value...)};
   }
@@ -141,9 +152,10 @@ FASTPOOL_INLINE State only(typename State::Lanes::Code mask, State state) {
     state.code = state.code | (mask ^ L::code(-1));
   } else if constexpr (State::kIs.additive) {
     state.value = L::keep(mask, state.value);
-  } else {
-    static_assert(State::kIs.idempotent, "no value of this reducer is known to change nothing");
+  } else if constexpr (State::kIs.idempotent) {
     state.value = L::select(mask, state.value, L::lowest());
+  } else {
+    state = move_lanes([&](auto a, auto b) { return L::select(mask, a, b); }, state, State::none());
   }
   return state;
 }
@@ -160,14 +172,14 @@ using StateSquare = Several<State, kLanes<State>>;
 template <class State>
 constexpr int kBlockVectors = kVectorShape<State>.block_lanes() / kLanes<State>;
 
-template <class State, bool kWithCodes = State::kIs.coded>
+template <class State, bool kWithSecond = kHasSecond<State>>
 FASTPOOL_INLINE void transpose_states(StateSquare<State>& states) {
   using L = typename State::Lanes;
   transpose<typename L::Scalar>([&](int row)
                                     FASTPOOL_INLINE_LAMBDA -> auto& { return states[row].value; });
-  if constexpr (kWithCodes) {
-    transpose<typename L::Bits>([&](int row)
-                                    FASTPOOL_INLINE_LAMBDA -> auto& { return states[row].code; });
+  if constexpr (kWithSecond) {
+    transpose<typename L::Bits>(
+        [&](int row) FASTPOOL_INLINE_LAMBDA -> auto& { return second_of(states[row]); });
   }
 }
 

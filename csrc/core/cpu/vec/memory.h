@@ -1,7 +1,7 @@
 // Where passes load and store vectors: tensors, with their conversions, and scratch memory.
 //
 // A source has `State load(at)` and `fetch_ahead`. A sink has `store(at, state, count)`, which must
-// write `count` lanes and may write them all if `at <= spill_limit`, and, for states with no code,
+// write `count` lanes and may write them all if `at <= spill_limit`, and, for states of one vector,
 // `fill` and `repeat`.
 #pragma once
 
@@ -209,12 +209,12 @@ struct Scratch : Spill<kLanes<S>> {
   using L = typename State::Lanes;
   static constexpr bool kIsScratch = true;
   typename L::Scalar* values = nullptr;
-  typename L::Bits* codes = nullptr;
+  typename L::Bits* seconds = nullptr;
 
   FASTPOOL_INLINE State load(int64_t at) const {
     State state;
     state.value = L::Value::loadu(values + at);
-    if constexpr (State::kIs.coded) state.code = L::Code::loadu(codes + at);
+    if constexpr (kHasSecond<State>) second_of(state) = second_of(state).loadu(seconds + at);
     return state;
   }
 
@@ -225,7 +225,7 @@ struct Scratch : Spill<kLanes<S>> {
   FASTPOOL_INLINE void store(int64_t at, const State& state, int64_t count) const {
     const bool all = this->stores_all(at, count);
     store_as(values + at, state.value, all, count);
-    if constexpr (State::kIs.coded) store_as(codes + at, state.code, all, count);
+    if constexpr (kHasSecond<State>) store_as(seconds + at, second_of(state), all, count);
   }
 
   FASTPOOL_INLINE void fill(int64_t at, const State& state, int64_t count) const {
@@ -246,11 +246,11 @@ class Buffer {
   Scratch<State> with_room(int64_t count) {
     const int64_t bytes =
         ceil_div<int64_t>(count + 2 * kMargin<State>, kLanes<State>) * kVectorBytes;
-    uint8_t* const start = bytes_.with_room(bytes * (State::kIs.coded ? 2 : 1));
+    uint8_t* const start = bytes_.with_room(bytes * (kHasSecond<State> ? 2 : 1));
     Scratch<State> scratch;
     scratch.values = reinterpret_cast<typename L::Scalar*>(start) + kMargin<State>;
-    if constexpr (State::kIs.coded) {
-      scratch.codes = reinterpret_cast<typename L::Bits*>(start + bytes) + kMargin<State>;
+    if constexpr (kHasSecond<State>) {
+      scratch.seconds = reinterpret_cast<typename L::Bits*>(start + bytes) + kMargin<State>;
     }
     return scratch;
   }

@@ -123,8 +123,8 @@ template <class T, int kRows, int kDistance, auto kLow, auto kHigh, class Row>
 FASTPOOL_INLINE void exchange_rows(Row row) {
   unrolled<kRows / 2>([&](int pair) FASTPOOL_INLINE_LAMBDA {
     const int first = pair / kDistance * 2 * kDistance + pair % kDistance;
-    const Vectorized<T> a = row(first);
-    const Vectorized<T> b = row(first + kDistance);
+    const auto a = row(first);
+    const auto b = row(first + kDistance);
     row(first) = shuffle<T, kLow>(a, b);
     row(first + kDistance) = shuffle<T, kHigh>(a, b);
   });

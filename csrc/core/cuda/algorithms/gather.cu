@@ -14,12 +14,7 @@ struct Gather {
   Problem problem;
   Places<Index> places;
 
-  FASTPOOL_INLINE void operator()(Index at) const {
-    Index plane = at / problem.geometry.inner;
-    const Index channel = at - plane * problem.geometry.inner;
-    const PerAxis<Index> place = places.peel(plane);
-    gather_winner<Bits>(problem, problem.geometry.axes_in(plane), plane, place, channel, at);
-  }
+  FASTPOOL_INLINE void operator()(Index at) const { gather_winner<Bits>(problem, places, at); }
 };
 
 }  // namespace

@@ -39,6 +39,8 @@ struct General {
 
     PerAxis<Span<Index>> spans{
         depth.span(kTo, place[kDepth]), {0, -1}, width.span(kTo, place[kWidth])};
+    const auto& own_source = in_channel(source, thread, channel);
+    const auto& own_sink = in_channel(sink, thread, channel);
     State state = State::none();
     place[kHeight] *= rows;
     FASTPOOL_KEEP_LOOP
@@ -49,15 +51,17 @@ struct General {
       // Rows with the same readers get the same sum.
       if (kTo == Direction::kForward || State::kRoutes || spans[kHeight].first != last.first ||
           spans[kHeight].count != last.count) {
-        state = fold(axes, place, spans, source_at);
+        state = fold(own_source, axes, place, spans, source_at);
       }
-      sink.store(result_at + place[kHeight] * pitch, state, true, column_count * count(kHeight));
+      own_sink.store(result_at + place[kHeight] * pitch, state, true,
+                     column_count * count(kHeight));
     }
   }
 
  private:
-  FASTPOOL_INLINE State fold(const PerAxis<Axis<Index>>& axes, const PerAxis<Index>& place,
-                             const PerAxis<Span<Index>>& spans, Step<Index> source_at) const {
+  FASTPOOL_INLINE State fold(const Source& own_source, const PerAxis<Axis<Index>>& axes,
+                             const PerAxis<Index>& place, const PerAxis<Span<Index>>& spans,
+                             Step<Index> source_at) const {
     const auto from = [&](int a, Index tap) { return spans[a].first + tap * axes[a].step(kTo); };
     // Forward, a code rises evenly from the first tap's.
     const auto first_code = [&](int a) { return axes[a].code(place[a], spans[a].first); };
@@ -91,7 +95,7 @@ struct General {
         FASTPOOL_UNROLL_TWICE
         for (Index w = 0; w < spans[kWidth].count; ++w) {
           const Step<Index> at = row_at + geometry.steps[kWidth] * from(kWidth, w);
-          state.take(source.load(at, true, row_count * count(kWidth, w)),
+          state.take(own_source.load(at, true, row_count * count(kWidth, w)),
                      row_code + code(kWidth, w));
         }
       }
@@ -109,7 +113,7 @@ void launch_general(Grid<int64_t> geometry, const Source& source, const Sink& si
     std::swap(height, width);
     std::swap(geometry.steps[kHeight], geometry.steps[kWidth]);
   }
-  geometry = with_lines_as_rows(geometry);
+  if (!Sink::kNeedsChannel) geometry = with_lines_as_rows(geometry);
   const int64_t results = geometry.outer * geometry.result_plane(kTo) * packs;
   const int64_t most_rows =
       (Source::kAccesses > 1 ? tuning::kGeneralTapsApart : tuning::kGeneralTaps) /

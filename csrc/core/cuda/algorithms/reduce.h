@@ -49,12 +49,14 @@ struct Reduce {
 
   FASTPOOL_INLINE void finish(Index group, const State& state) const {
     if (parts.divisor() > 1) return store_whole(part_states + group, state);
-    Index pixel = packs.floor(group);
+    Index pixel = group;
+    const Index channel = packs.peel(pixel) * Sink::kChannels;
     const PerAxis<Index> place = places.peel(pixel);
     const auto count = [&](int a) {
       return sink.codec.count(geometry.axes[a].known_unsampled(), place[a]);
     };
-    sink.store(group * Sink::kChannels, state, true,
+    in_channel(sink, pixel, channel)
+        .store(group * Sink::kChannels, state, true,
                count(kDepth) * count(kHeight) * count(kWidth));
   }
 
@@ -73,6 +75,7 @@ struct Reduce {
       window_at = window_at + geometry.steps[a] * spans[a].first;
     }
     const auto& steps = geometry.steps;
+    const auto& own_source = in_channel(source, pixel, channel);
     const Index step = workers * parts.divisor();
 
     Running<State> state(State::starting_at(window_code));
@@ -85,7 +88,7 @@ struct Reduce {
         FASTPOOL_UNROLL
         for (int i = 0; i < kBatch; ++i) {
           const Located located = locate(tap + i * step);
-          next[i] = source.load(window_at + located.distance, located.is_real);
+          next[i] = own_source.load(window_at + located.distance, located.is_real);
           codes[i] = window_code + located.code;
         }
         FASTPOOL_UNROLL
@@ -178,6 +181,8 @@ struct FoldedSource {
   using State = S;
   static constexpr int kAccesses = 1;
   static constexpr bool kMayBeFractional = false;
+  static constexpr bool kNeedsChannel = false;
+  static_assert(!PackSource::kNeedsChannel);
   static constexpr int kTaps = PackSource::State::kElements;
   PackSource packs;
   decltype(PackSource::codec) codec = packs.codec;

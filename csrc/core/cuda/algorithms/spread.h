@@ -12,6 +12,7 @@ template <class Source, class PackSink>
 struct Spread {
   using Index = int32_t;
   using State = typename PackSink::State;
+  static_assert(!PackSink::kNeedsChannel);
   Source source;
   PackSink sink;
   Grid<Index> geometry;

@@ -14,6 +14,7 @@ template <Direction kTo, class Source, class Sink>
 struct Stencil {
   using Index = int32_t;
   using State = typename Sink::State;
+  static_assert(!Sink::kNeedsChannel);
   static constexpr int kTaps = tuning::kStencilTaps;
   static constexpr int kBatch = tuning::stencil_batch(kTo == Direction::kForward);
 

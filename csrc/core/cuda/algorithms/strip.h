@@ -72,6 +72,7 @@ struct StripForward : Strip<kDeep, Source, Sink> {
     const Index offsets = width.codes_are_indices ? 0 : 1;
 
     const Step<Index> first_at = geometry.first_of(thread, channel) + this->column_step() * left;
+    const auto& source = in_channel(this->source, thread, channel);
     State best[kRows];
     Index slice = slices.first;
     FASTPOOL_KEEP_LOOP
@@ -85,7 +86,7 @@ struct StripForward : Strip<kDeep, Source, Sink> {
         FASTPOOL_UNROLL
         for (int k = 0; k < kKernel; ++k) {
           const Tapped column = tapped<State>(left + k, {0, width.input});
-          const State next = this->source.load(
+          const State next = source.load(
               this->beside(at + geometry.steps[kHeight] * row.place, column.place - left),
               row.counts && column.counts);
           rows[r].begin_or_take(k == 0, next, column.place - offsets * left);
@@ -105,7 +106,8 @@ struct StripForward : Strip<kDeep, Source, Sink> {
       }
     } while (++slice < slices.first + slices.count);
 
-    const auto& codec = this->sink.codec;
+    const auto& sink = in_channel(this->sink, thread, channel);
+    const auto& codec = sink.codec;
     const auto column_count = codec.count(depth, place[kDepth]) * codec.count(width, place[kWidth]);
     const Index first_row =
         (thread * depth.output + place[kDepth]) * height.output + first_output_row;
@@ -113,8 +115,8 @@ struct StripForward : Strip<kDeep, Source, Sink> {
     FASTPOOL_UNROLL
     for (int j = 0; j < kRows; ++j) {
       const Index row = first_output_row + j;
-      this->sink.store(result_at + j * width.output * inner, best[j], j == 0 || row < height.output,
-                       column_count * codec.count(height, std::min(row, height.output - 1)));
+      sink.store(result_at + j * width.output * inner, best[j], j == 0 || row < height.output,
+                 column_count * codec.count(height, std::min(row, height.output - 1)));
     }
   }
 };
@@ -192,9 +194,10 @@ struct StripBackward : Strip<kDeep, Source, Sink> {
 
     const Index first_row = (thread * depth.input + place[kDepth]) * height.input + top;
     const Index result_at = (first_row * width.input + left) * inner + channel;
+    const auto& sink = in_channel(this->sink, thread, channel);
     for_each_total([&](int r, int q) {
-      this->sink.store(result_at + (r * width.input + q) * inner, totals[r][q],
-                       is_inside(top + r, height.input) && is_inside(left + q, width.input));
+      sink.store(result_at + (r * width.input + q) * inner, totals[r][q],
+                 is_inside(top + r, height.input) && is_inside(left + q, width.input));
     });
   }
 
@@ -228,7 +231,8 @@ void launch_strips(const Grid<int64_t>& geometry, const Source& source, const Si
     using Kernel = std::conditional_t<kTo == Direction::kForward,
                                       StripForward<kKernel, kStride, kDeep, Source, Sink>,
                                       StripBackward<kKernel, kStride, kDeep, Source, Sink>>;
-    if (geometry.axes[kWidth].kernel != kKernel || geometry.axes[kDepth].is_unit() == kDeep) {
+    if (geometry.axes[kWidth].kernel != kKernel || geometry.axes[kWidth].stride != kStride ||
+        geometry.axes[kDepth].is_unit() == kDeep) {
       return false;
     }
     const PerAxis<int64_t> grid = Kernel::grid(geometry.axes);

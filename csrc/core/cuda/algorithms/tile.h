@@ -16,6 +16,7 @@ class Tile {
 
  public:
   using State = typename Sink::State;
+  static_assert(!Sink::kNeedsChannel);
   static constexpr int kPhases = 3;
 
   // What one block does.

@@ -46,6 +46,7 @@ struct Adjacent {
   static constexpr int kElements = kCount;
   static constexpr int kChannels = kCount;
   static int64_t outer_left(const Problem& problem) { return problem.geometry.outer; }
+  static int64_t first_plane(const Problem& /*problem*/, int /*element*/) { return 0; }
 
   template <class Void>
   class Tensor {
@@ -96,16 +97,18 @@ struct Apart {
   static constexpr int kElements = kCount;
   static constexpr int kChannels = 1;
   static int64_t outer_left(const Problem& problem) { return outer_left_by(kCount, problem); }
+  static int64_t first_plane(const Problem& problem, int element) {
+    const int64_t part = outer_left(problem);
+    return std::min(element * part, problem.geometry.outer - part);
+  }
 
   template <class Void>
   class Tensor {
    public:
     Tensor(const Problem& problem, Void* elements, size_t element_bytes, const Strides& strides) {
       if (elements == nullptr) return;
-      const int64_t part = outer_left(problem);
       for (int i = 0; i < kCount; ++i) {
-        const int64_t plane = std::min(i * part, problem.geometry.outer - part);
-        parts_[i] = advanced(elements, strides.of_plane(plane), element_bytes);
+        parts_[i] = advanced(elements, strides.of_plane(first_plane(problem, i)), element_bytes);
       }
     }
 

@@ -16,6 +16,18 @@ FASTPOOL_INLINE Index code_step(const Axis<Index>& axis) {
   return axis.weight * (axis.codes_are_indices && axis.dilation < axis.input ? axis.dilation : 1);
 }
 
+// A source or a sink, for the pack that a thread takes at this plane and inner index.
+template <class End, class Index>
+FASTPOOL_INLINE decltype(auto) in_channel(const End& end, Index plane, Index channel) {
+  if constexpr (End::kNeedsChannel) {
+    End own = end;
+    own.codec.enter(plane, channel);
+    return own;
+  } else {
+    return end;
+  }
+}
+
 // A thread's axes.
 template <class Source, class Index>
 FASTPOOL_INLINE PerAxis<Axis<Index>> axes_for(const Geometry<Index>& geometry, Index plane) {

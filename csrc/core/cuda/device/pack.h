@@ -58,8 +58,7 @@ struct alignas(kAccessBytes<sizeof(Reducer) * kElementCount / Reducer::Lanes::kC
   static constexpr bool kRoutes = fastpool::kRoutes<Reducer>;
   static constexpr bool kRounds = kIsFloatSum<Reducer>;
   static constexpr bool kIsIdempotent = Reducer::kIs.idempotent;
-  static_assert(kIsIdempotent || Reducer::kIs.additive,
-                "a tap in the padding is taken as a repeat of a real one, or else as zero");
+  static constexpr bool kIsAdditive = Reducer::kIs.additive;
 
   Reducer parts[kCount];
 

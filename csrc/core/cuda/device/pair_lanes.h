@@ -8,6 +8,7 @@
 #endif
 
 #include "core/base/element.h"
+#include "core/cuda/device/halves.h"
 #include "core/reducers/scalar_lanes.h"
 
 namespace fastpool::cuda {
@@ -45,13 +46,21 @@ struct PairLanes {
   static FASTPOOL_INLINE Value larger(Value a, Value b) {
     return same_bits<Value>(__hmax2_nan(same_bits<Pair>(a), same_bits<Pair>(b)));
   }
+  static FASTPOOL_INLINE Value multiply(Value a, Value b) {
+    return same_bits<Value>(__hmul2(same_bits<Pair>(a), same_bits<Pair>(b)));
+  }
 #else
+  static FASTPOOL_INLINE float half(Value pair, int shift) {
+    return static_cast<float>(same_bits<T>(static_cast<uint16_t>(pair >> shift)));
+  }
+  static FASTPOOL_INLINE Value multiply(Value a, Value b) {
+    return rounded_pair<T>(half(a, 0) * half(b, 0), half(a, 16) * half(b, 16));
+  }
   static FASTPOOL_INLINE uint32_t beats(Value later, Value best) {
     const auto half_mask = [&](int shift) {
-      const auto half = [&](Value pair) {
-        return static_cast<float>(same_bits<T>(static_cast<uint16_t>(pair >> shift)));
-      };
-      return ScalarLanes<float, int>::beats(half(later), half(best)) ? 0xFFFFU << shift : 0;
+      return ScalarLanes<float, int>::beats(half(later, shift), half(best, shift))
+                 ? 0xFFFFU << shift
+                 : 0;
     };
     return half_mask(0) | half_mask(16);
   }

@@ -15,7 +15,7 @@ struct ArgMaxJob : ExtremeJob<ArgMax, T, /*kPairsHalves=*/false> {
 
 void argmax_forward(const Problem& problem, IndexWidth width, Runtime& runtime) {
   for_any_type(problem.dtype, [&]<class T>() {
-    const Plan plan = recorded_plan<ArgMaxJob<T>>(problem, width);
+    const Plan plan = recorded_plan(problem, width, abilities_of<ArgMaxJob<T>>());
     if constexpr (kIsHalf<T>) {
       // A pair's codes have 16 bits, which only the offsets of a strip are sure to fit.
       if (plan.algorithm == Choice::kStrips && problem.winner_format == Winners::kOffset8) {

@@ -10,8 +10,6 @@ namespace fastpool::cuda {
 template <class Lanes>
 class MirrorCodec : public PlainCodec {
  public:
-  static constexpr bool kKeepsZeroNeutral = false;
-
   explicit MirrorCodec(const Problem& problem)
       : PlainCodec(problem), mirror_(Mirror::of<typename Lanes::Scalar>(problem)) {
     if constexpr (Lanes::kCount == 2) {

@@ -24,6 +24,9 @@ struct JobDefaults {
   using StripPlanes = Apart<tuning::strip_planes(sizeof(T), kStride, kTo == Direction::kForward)>;
   // Strips are most of the build time, so they are for the types that networks run in.
   static constexpr bool kHasStrips = std::is_same_v<Wide<T>, float>;
+  static constexpr int kFewestStripStride = 1;
+  // Whether its codecs need each element's channel, which packs of a row do not know.
+  static constexpr bool kNeedsChannel = false;
   // Whether it has tiles, stencils and reductions with deep batches.
   static constexpr bool kUnrollsLoads = true;
 };
@@ -44,8 +47,8 @@ struct Ends {
 template <class Job>
 constexpr Abilities abilities_of() {
   using State = typename Job::template Sink<Single, int32_t>::State;
-  return {Job::kPack,     Job::Planes::kElements, sizeof(State),
-          State::kRounds, Job::kHasStrips,        Job::kUnrollsLoads};
+  return {Job::kPack,      Job::Planes::kElements,  sizeof(State),       State::kRounds,
+          Job::kHasStrips, Job::kFewestStripStride, !Job::kNeedsChannel, Job::kUnrollsLoads};
 }
 
 template <class Job>
@@ -59,7 +62,7 @@ void run_strips(const Problem& problem, const Plan& plan, Runtime& runtime) {
         ? run.template operator()<kStride, Adjacent<Job::kPack>>()
         : run.template operator()<kStride, typename Job::template StripPlanes<kStride>>();
   };
-  problem.geometry.axes[kWidth].stride == 1 ? run_at.template operator()<1>()
+  problem.geometry.axes[kWidth].stride == 1 ? run_at.template operator()<Job::kFewestStripStride>()
                                             : run_at.template operator()<2>();
 }
 
@@ -116,22 +119,24 @@ void run_plan(const Problem& problem, const Plan& plan, Runtime& runtime) {
   }
   if constexpr (Job::kPack > 1) {
     if (plan.packs == Packs::kChannels) return run_with.template operator()<Adjacent<Job::kPack>>();
+  }
+  if constexpr (Job::kPack > 1 && !Job::kNeedsChannel) {
     if (plan.packs == Packs::kRow) return run_with_row_packs<Job>(problem, plan, runtime);
   }
+  if (plan.packs == Packs::kNone) return run_with.template operator()<Single>();
   if (plan.packs == Packs::kPlanes) return run_with.template operator()<typename Job::Planes>();
-  run_with.template operator()<Single>();
+  throw_unsupported("these packs");
 }
 
-template <class Job>
-Plan recorded_plan(const Problem& problem, IndexWidth width) {
-  const Plan plan = make_plan(problem, width, abilities_of<Job>());
+inline Plan recorded_plan(const Problem& problem, IndexWidth width, const Abilities& job) {
+  const Plan plan = make_plan(problem, width, job);
   record_plan([&] { return describe(plan); });
   return plan;
 }
 
 template <class Job>
 void run_job(const Problem& problem, IndexWidth width, Runtime& runtime) {
-  run_plan<Job>(problem, recorded_plan<Job>(problem, width), runtime);
+  run_plan<Job>(problem, recorded_plan(problem, width, abilities_of<Job>()), runtime);
 }
 
 }  // namespace fastpool::cuda

@@ -33,8 +33,10 @@ auto result_like(const Problem& problem, Void* elements, size_t element_bytes) {
 
 // A codec says how elements become values and back, in place. Others override parts of this one.
 struct PlainCodec {
-  // Whether a zero decodes to what changes no result.
+  // Whether a zero decodes to zero.
   static constexpr bool kKeepsZeroNeutral = true;
+  // If so it has `enter(plane, channel)`, and serves only what `in_channel` gives.
+  static constexpr bool kNeedsChannel = false;
 
   explicit PlainCodec(const Problem& /*problem*/) {}
   template <class Index>
@@ -53,10 +55,12 @@ class TensorSource {
  public:
   using State = S;
   static constexpr int kAccesses = Access::kElements / Access::kChannels;
+  static constexpr bool kNeedsChannel = Codec::kNeedsChannel;
   static constexpr bool kHasIndices = sizeof(Winner) > 1;
   // Fractional windows differ in each plane.
-  static constexpr bool kMayBeFractional =
-      Access::kElements == 1 && !std::is_integral_v<T> && (State::kIsIdempotent || State::kRoutes);
+  static constexpr bool kMayBeFractional = Access::kElements == 1 && !kNeedsChannel &&
+                                           !std::is_integral_v<T> &&
+                                           (State::kIsIdempotent || State::kRoutes);
 
   explicit TensorSource(const Problem& problem)
       : codec(problem),
@@ -85,7 +89,7 @@ class TensorSource {
       for (int i = 0; i < State::kCount; ++i) state.parts[i].code = Lanes::code(codes[i]);
     }
     codec.decode(state, Site<Index, Count>{real ? at.dense : 0, real, count});
-    return real || Codec::kKeepsZeroNeutral ? state : State::starting_at(0);
+    return real || (State::kIsAdditive && Codec::kKeepsZeroNeutral) ? state : State::starting_at(0);
   }
 
   Codec codec;
@@ -99,6 +103,7 @@ class TensorSink {
  public:
   using State = S;
   static constexpr int kChannels = Access::kChannels;
+  static constexpr bool kNeedsChannel = Codec::kNeedsChannel;
 
   explicit TensorSink(const Problem& problem)
       : codec(problem),
@@ -112,6 +117,8 @@ class TensorSink {
     codec.encode(state, Site<Index, Count>{real ? at : 0, real, count});
     elements_.store(at, real, narrowed<T>(state));
     if constexpr (State::kFindsWinners) {
+      // A fusion has one job for inference and training.
+      if (kNeedsChannel && format_ == Winners::kNone) return;
       if (kPaired || format_ == Winners::kOffset8) {
         store_codes<uint8_t>(state, at, real);
       } else if (format_ == Winners::kIndex32) {
