@@ -8,9 +8,10 @@
 #include <cstdint>
 #include <span>
 
-#include "core/base/view.h"
+#include "core/fusion/fusion.h"
 #include "core/window/divisor.h"
 #include "core/window/geometry.h"
+#include "core/window/strides.h"
 
 namespace fastpool {
 
@@ -26,6 +27,10 @@ enum class Dtype : uint8_t {
   kInt32,
   kInt64,
 };
+
+namespace cpu {
+class CacheHooks;
+}
 
 enum class Reduction : uint8_t { kExtreme, kSum, kLp };
 
@@ -56,8 +61,8 @@ struct Problem {
   // Forward, the input and the output; backward, their gradients the other way round.
   const void* source = nullptr;
   void* result = nullptr;
-  // In the place of `source`, for one that is not dense. Only kernels that have `copy` take it.
-  const View* source_view = nullptr;
+  // Null if the source is dense, as every other tensor is.
+  const Strides* strides = nullptr;
 
   // Extremes.
   bool smallest = false;
@@ -73,6 +78,21 @@ struct Problem {
   double power = 1;
   const void* input = nullptr;
   void* norms = nullptr;
+
+  // A max may have a fusion. With a norm, the forward may also write `winning_inputs`, and the
+  // backward reads those and the forward's `input`. Every tensor is then dense, and aligned to 16
+  // bytes. Without one, the winner of a window whose activation passes no gradient is dropped, and
+  // the backward is a plain max's.
+  const Fusion* fusion = nullptr;
+  void* winning_inputs = nullptr;
+
+  // Set by the core itself.
+  int64_t first_plane = 0;  // of the problem that this is a part of
+  const cpu::CacheHooks* hooks = nullptr;
+
+  Strides source_strides() const {
+    return strides != nullptr ? *strides : Strides::dense(geometry, direction);
+  }
 
   // Whether results are sums. Their order must then not depend on `geometry.outer`, so that a
   // sample has the same bits in any batch.

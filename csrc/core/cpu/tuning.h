@@ -104,6 +104,13 @@ constexpr int64_t kFewestDivisorRepeats = 3;
 // What is copied again and again should stay in L1.
 constexpr int64_t kMostRepeatedBytes = int64_t{16} << 10;
 
+// A channel that lasts for fewer elements than this would leave too much of its last vector empty.
+constexpr int64_t kFewestBroadcastElements = 64;
+// The terms that one lane adds before they move to a channel's sum in double precision.
+constexpr int64_t kLongestLaneSum = 256;
+// The parts in which a channel's sums are taken. They follow from the tensor, and not the threads.
+constexpr int64_t kMostSummedParts = 64;
+
 // The error of the quick `pow` grows with the exponent; up to here it is a few roundings.
 constexpr float kLargestQuickExponent = 8;
 
@@ -132,14 +139,12 @@ constexpr int64_t kMostStagedRouteVectors = 2;
 // Turning beats staging once each row that is turned stands for this many vectors of the source,
 // unless it carries codes.
 constexpr int64_t kMostStagedRowVectors = 8;
-// A source of fewer parts than this stays in cache even if it is copied whole.
-constexpr int64_t kFewestPartialCopies = 4;
-// With this many parts for each thread, the last to finish keeps the others waiting little.
-constexpr int64_t kFewestPartsPerThread = 4;
-// A dense run of a view that is this long pays for a plan of its own.
-constexpr int64_t kFewestDenseRunBytes = int64_t{64} << 10;
-// Planes that must be transposed out of a source fill too little of each cache line below this.
-constexpr int64_t kFewestTransposedPlanes = 8;
+// Shorter runs of planes make tiles so small that copying several together is faster.
+constexpr int64_t kFewestRunBytes = int64_t{4} << 10;
+// A shorter gap in a view costs less to prefetch than to step over.
+constexpr int64_t kFewestSkippedBytes = 64;
+// In a longer run of a view, it hardly matters what is prefetched at its end.
+constexpr int64_t kLongestSteppedRun = 8192;
 // A long line is cut into segments of about this many inputs.
 constexpr int64_t kSegmentInputs = 512;
 // Longer windows would make them too long to turn in cache.

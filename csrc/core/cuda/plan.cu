@@ -15,7 +15,8 @@ bool is_routing(const Problem& problem) {
 Packs packs_of_windows(const Problem& problem, const Abilities& job) {
   if (has_channel_packs(problem, job.pack)) return Packs::kChannels;
   const Geometry<int64_t>& geometry = problem.geometry;
-  const bool has_planes = geometry.samples == nullptr && 2 * geometry.outer > job.plane_pack;
+  const bool has_planes =
+      geometry.samples == nullptr && 2 * geometry.outer > job.plane_pack * unparted_planes(problem);
   return has_planes ? Packs::kPlanes : Packs::kNone;
 }
 
@@ -58,7 +59,7 @@ Fit tiles_fit(const Problem& problem, const Abilities& job, Packs packs, TileSha
   // Looking for a shape takes longer than the rest of a plan.
   if (!gains && !is_forced(Choice::kTiles)) return Fit::kImpossible;
   const auto found =
-      find_tile_shape(with_lines_as_rows(geometry), problem.direction, job.state_bytes);
+      find_tile_shape(with_lines_as_rows(grid_of(problem)), problem.direction, job.state_bytes);
   if (!found) return Fit::kImpossible;
   shape = *found;
   return possible_and(gains);
@@ -123,22 +124,24 @@ Plan make_plan(const Problem& problem, IndexWidth width, const Abilities& abilit
   const Abilities job = is_narrow ? abilities : Abilities{.pack = 1, .rounds = abilities.rounds};
   const Direction to = problem.direction;
   const Packs usual = is_narrow ? packs_of_windows(problem, job) : Packs::kNone;
-  const bool may_pack_rows = job.pack > 1 && usual != Packs::kChannels;
+  const bool may_pack_rows = job.has_row_packs && job.pack > 1 && usual != Packs::kChannels;
 
   // The windows as the stencil, reduce and general kernels see them through their packs.
   Plan plan{.packs = usual, .width = width};
-  Geometry<int64_t> packed = problem.geometry;
+  Grid<int64_t> packed = grid_of(problem);
   const bool folds_rows = may_pack_rows && to == Direction::kForward && problem.divisor.is_constant;
   if (const auto rows = folds_rows ? in_packs(packed, job.pack) : std::nullopt) {
     packed = *rows;
     plan.packs = Packs::kRow;
   } else if (usual == Packs::kPlanes) {
-    packed.outer = outer_left_by(job.plane_pack, packed.outer);
+    packed.outer = outer_left_by(job.plane_pack, problem);
   }
   const int channels = usual == Packs::kChannels ? job.pack : 1;
 
   const auto strips = [&] {
-    const bool fits = job.has_strips && fits_strips(problem.geometry, channels > 1);
+    const bool fits = job.has_strips &&
+                      problem.geometry.axes[kWidth].stride >= job.fewest_strip_stride &&
+                      fits_strips(problem.geometry, channels > 1);
     return fits ? Fit::kBest : Fit::kImpossible;
   };
   const auto spread = [&] {
@@ -162,6 +165,12 @@ Plan make_plan(const Problem& problem, IndexWidth width, const Abilities& abilit
   if (plan.algorithm == Choice::kTiles) plan.packs = Packs::kNone;
   if (plan.algorithm == Choice::kSpread) plan.packs = Packs::kRow;
   return plan;
+}
+
+bool may_load_packs(const Problem& problem, int pack) {
+  if (has_channel_packs(problem, pack)) return true;
+  const bool forward = problem.direction == Direction::kForward;
+  return pack > 1 && forward && in_packs(grid_of(problem), pack).has_value();
 }
 
 std::string describe(const Plan& plan) {

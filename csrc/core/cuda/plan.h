@@ -20,6 +20,8 @@ struct Abilities {
   int state_bytes;
   bool rounds;  // the order of its taps shows in its bits
   bool has_strips;
+  int fewest_strip_stride;
+  bool has_row_packs;
   bool unrolls_loads;  // has tiles, stencils, and reductions with deep batches
 };
 
@@ -33,6 +35,9 @@ struct Plan {
 };
 
 Plan make_plan(const Problem& problem, IndexWidth width, const Abilities& job);
+
+// Whether some plan would load the source in packs of channels or of a row.
+bool may_load_packs(const Problem& problem, int pack);
 
 std::string describe(const Plan& plan);
 

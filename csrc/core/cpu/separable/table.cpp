@@ -137,15 +137,9 @@ class EdgeWriter {
     const size_t start = shifts_.edges.size();
     shifts_.edges.resize_for_overwrite(start +
                                        static_cast<size_t>(vectors_.lanes) * vectors_.lane_bytes);
-    for_signed_size(vectors_.lane_bytes, [&]<class Bits>() {
-      std::byte* out = shifts_.edges.data() + start;
-      for (int lane = 0; lane < vectors_.lanes; ++lane, out += sizeof(Bits)) {
-        const int held =
-            shifts_.source_stride == 2 ? unzipped_place(lane, vectors_.lanes, sizeof(Bits)) : lane;
-        const auto value = static_cast<Bits>(value_of(vector * vectors_.lanes + held));
-        std::memcpy(out, &value, sizeof(value));
-      }
-    });
+    write_lanes(shifts_.edges.data() + start, vectors_.lanes, vectors_.lane_bytes,
+                shifts_.source_stride == 2,
+                [&](int element) { return value_of(vector * vectors_.lanes + element); });
   }
 
   const Table& table_;
@@ -207,12 +201,14 @@ void fill_table(Table& table, const Axis<int64_t>& axis, Direction to, const Pas
                           : first.first + first.taps;
 }
 
-void fill_counts(Table& table, int a, const Problem& problem, VectorShape vectors) {
+void fill_counts(Table& table, int a, const Problem& problem, VectorShape vectors,
+                 bool pixels_touch) {
   const Span<int64_t> windows =
       problem.direction == Direction::kForward ? table.results : table.sources;
   const int64_t inner = problem.geometry.inner;
   table.counts_each_channel =
-      a == kWidth && inner < std::min<int64_t>(vectors.block_lanes(), tuning::kChannelGroup);
+      a == kWidth && pixels_touch &&
+      inner < std::min<int64_t>(vectors.block_lanes(), tuning::kChannelGroup);
   const int64_t copies = table.counts_each_channel ? inner : 1;
   for_any_type(problem.dtype, [&]<class T>() {
     table.counts.resize_for_overwrite((windows.count * copies + vectors.lanes) * sizeof(Wide<T>));

@@ -1,5 +1,7 @@
 #include "core/cpu/separable/tiles.h"
 
+#include "core/base/element.h"
+#include "core/cpu/runtime/cache_hooks.h"
 #include "core/cpu/tuning.h"
 
 namespace fastpool::cpu {
@@ -29,6 +31,14 @@ bool TileCursor::advance() {
   return true;
 }
 
+void TileCursor::report_written() const {
+  const size_t bytes = size_of(problem_.dtype);
+  result_.for_each_run([&](Span<int64_t> run) {
+    problem_.hooks->written(static_cast<const uint8_t*>(problem_.result) + run.first * bytes,
+                            run.count);
+  });
+}
+
 const Table& TileCursor::table_for(int a) {
   const int d = dim_of(a);
   Cached& cached = caches_[a][position_[d] % tuning::kCachedTables];
@@ -44,7 +54,11 @@ const Table& TileCursor::table_for(int a) {
     const Pass& pass = plan_.passes[i];
     if (pass.axis == a) fill_table(table, axis, problem_.direction, pass, vectors_);
   }
-  if (!problem_.divisor.is_constant) fill_counts(table, a, problem_, vectors_);
+  if (!problem_.divisor.is_constant) {
+    const bool pixels_touch = problem_.direction == Direction::kForward ||
+                              plan_.source.stride[dim_of(kWidth)] == problem_.geometry.inner;
+    fill_counts(table, a, problem_, vectors_, pixels_touch);
+  }
   return table;
 }
 
@@ -55,13 +69,18 @@ void TileCursor::load() {
     first[d] = position_[d] * plan_.tile[d];
     size[d] = std::min(plan_.tile[d], plan_.result.size[d] - first[d]);
   }
+  const Span<int64_t> planes = plan_.planes[position_[kOuter]];
+  first[kOuter] = planes.first;
+  size[kOuter] = planes.count;
   result_ = plan_.result.part(first, size);
   for (int a = 0; a < kAxes; ++a) {
     tables_[a] = &table_for(a);
     first[dim_of(a)] = tables_[a]->sources.first;
     size[dim_of(a)] = tables_[a]->sources.count;
   }
+  if (plan_.is_in_place) first[kOuter] = 0;
   source_ = plan_.source.part(first, size);
+  if (plan_.is_in_place) source_.at += problem_.strides->of_plane(planes.first);
 }
 
 }  // namespace fastpool::cpu

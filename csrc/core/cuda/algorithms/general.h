@@ -17,7 +17,7 @@ struct General {
   using State = typename Sink::State;
   Source source;
   Sink sink;
-  Geometry<Index> geometry;
+  Grid<Index> geometry;
   Divider<Index> packs;
   Places<Index> places;  // with bands of `rows` in the place of the height
   Index rows;
@@ -27,7 +27,7 @@ struct General {
     PerAxis<Index> place = places.peel(thread);
     const PerAxis<Axis<Index>> axes = axes_for<Source>(geometry, thread);
     const auto& [depth, height, width] = axes;
-    const Index source_at = thread * geometry.source_plane(kTo) * geometry.inner + channel;
+    const Step<Index> source_at = geometry.first_of(thread, channel);
     const Index pitch = width.results(kTo) * geometry.inner;
     const Index slice = thread * depth.results(kTo) + place[kDepth];
     const Index result_at =
@@ -39,6 +39,8 @@ struct General {
 
     PerAxis<Span<Index>> spans{
         depth.span(kTo, place[kDepth]), {0, -1}, width.span(kTo, place[kWidth])};
+    const auto& own_source = in_channel(source, thread, channel);
+    const auto& own_sink = in_channel(sink, thread, channel);
     State state = State::none();
     place[kHeight] *= rows;
     FASTPOOL_KEEP_LOOP
@@ -49,15 +51,17 @@ struct General {
       // Rows with the same readers get the same sum.
       if (kTo == Direction::kForward || State::kRoutes || spans[kHeight].first != last.first ||
           spans[kHeight].count != last.count) {
-        state = fold(axes, place, spans, source_at);
+        state = fold(own_source, axes, place, spans, source_at);
       }
-      sink.store(result_at + place[kHeight] * pitch, state, true, column_count * count(kHeight));
+      own_sink.store(result_at + place[kHeight] * pitch, state, true,
+                     column_count * count(kHeight));
     }
   }
 
  private:
-  FASTPOOL_INLINE State fold(const PerAxis<Axis<Index>>& axes, const PerAxis<Index>& place,
-                             const PerAxis<Span<Index>>& spans, Index source_at) const {
+  FASTPOOL_INLINE State fold(const Source& own_source, const PerAxis<Axis<Index>>& axes,
+                             const PerAxis<Index>& place, const PerAxis<Span<Index>>& spans,
+                             Step<Index> source_at) const {
     const auto from = [&](int a, Index tap) { return spans[a].first + tap * axes[a].step(kTo); };
     // Forward, a code rises evenly from the first tap's.
     const auto first_code = [&](int a) { return axes[a].code(place[a], spans[a].first); };
@@ -84,14 +88,14 @@ struct General {
       const auto slice_count = count(kDepth, d);
       FASTPOOL_KEEP_LOOP
       for (Index h = 0; h < spans[kHeight].count; ++h) {
-        const Index row = from(kDepth, d) * axes[kHeight].sources(kTo) + from(kHeight, h);
-        const Index row_at = source_at + row * axes[kWidth].sources(kTo) * geometry.inner;
+        const Step<Index> row_at = source_at + geometry.steps[kDepth] * from(kDepth, d) +
+                                   geometry.steps[kHeight] * from(kHeight, h);
         const Index row_code = slice_code + code(kHeight, h);
         const auto row_count = slice_count * count(kHeight, h);
         FASTPOOL_UNROLL_TWICE
         for (Index w = 0; w < spans[kWidth].count; ++w) {
-          const Index at = row_at + from(kWidth, w) * geometry.inner;
-          state.take(source.load(at, true, row_count * count(kWidth, w)),
+          const Step<Index> at = row_at + geometry.steps[kWidth] * from(kWidth, w);
+          state.take(own_source.load(at, true, row_count * count(kWidth, w)),
                      row_code + code(kWidth, w));
         }
       }
@@ -101,14 +105,15 @@ struct General {
 };
 
 template <Direction kTo, class Index, class Source, class Sink>
-void launch_general(Geometry<int64_t> geometry, const Source& source, const Sink& sink,
+void launch_general(Grid<int64_t> geometry, const Source& source, const Sink& sink,
                     Runtime& runtime) {
   auto& [depth, height, width] = geometry.axes;
   const int64_t packs = geometry.inner / Sink::kChannels;
   if (depth.is_unit() && height.is_unit() && geometry.inner >= tuning::kFewestRowChannels) {
     std::swap(height, width);
+    std::swap(geometry.steps[kHeight], geometry.steps[kWidth]);
   }
-  geometry = with_lines_as_rows(geometry);
+  if (!Sink::kNeedsChannel) geometry = with_lines_as_rows(geometry);
   const int64_t results = geometry.outer * geometry.result_plane(kTo) * packs;
   const int64_t most_rows =
       (Source::kAccesses > 1 ? tuning::kGeneralTapsApart : tuning::kGeneralTaps) /
