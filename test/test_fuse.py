@@ -70,7 +70,7 @@ def test_an_activation_that_is_a_function_runs_once_on_the_pooled_tensor(name, h
         return self.pool(FUNCTIONS[name](y))
 
     assert_same(*plain_and_fused(stem_with(forward)), 5 * image())
-    assert shapes[:2] == [4, 8]
+    assert shapes[:2] == [4 if has_norm or "leaky" not in name else 8, 8]
 
 
 @pytest.mark.parametrize(
@@ -104,6 +104,14 @@ def test_without_a_norm_the_bits_are_torchs():
     plain = stages()[4:]
     fused, x = fastpool.fuse(copy.deepcopy(plain)), torch.randn(2, CHANNELS, 8, 8)
     assert_close(step(fused, x), step(plain, x), rtol=0, atol=0)
+
+
+def test_a_tie_that_a_leak_makes_goes_to_torchs_winner():
+    model = stem_with(lambda m, x: m.pool(F.leaky_relu(m.conv(x), 0.3))).bfloat16()
+    model.conv.bias.data.fill_(-7)
+    fused, x = fastpool.fuse(copy.deepcopy(model)), image().bfloat16()
+    model.pool = fastpool.convert(model.pool)  # whose backward adds in float32
+    assert_close(step(fused, x), step(model, x), rtol=0, atol=0)
 
 
 def test_the_model_keeps_its_identity_and_says_what_was_fused():

@@ -1,6 +1,7 @@
 """Finds, in traces of a model, the chains of norm, activation and max pool that may be fused."""
 
 import itertools
+import math
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -37,7 +38,7 @@ _FUNCTIONS = {
 
 class Activation(NamedTuple):
     name: str
-    negative_slope: Any = 0.0
+    negative_slope: Any = 0.01
 
 
 @dataclass(frozen=True)
@@ -109,8 +110,8 @@ def _steps_before(pool: fx.Node, run: Trace) -> tuple[fx.Node | None, fx.Node | 
     node, activation = _input_of(pool), None
     if described := _activation_of(node, run):
         slope = described.negative_slope
-        if not isinstance(slope, (int, float)) or not slope >= 0:
-            raise _LeftAlone("its activation may decrease")
+        if not isinstance(slope, (int, float)) or not 0 < slope < math.inf:
+            raise _LeftAlone("the slope of its LeakyReLU is not a positive number")
         node, activation = _input_of(node), node
     before = run.modules.get(node)
     if isinstance(before, nn.SyncBatchNorm):
@@ -122,6 +123,9 @@ def _steps_before(pool: fx.Node, run: Trace) -> tuple[fx.Node | None, fx.Node | 
         return node, activation
     if activation is None:
         raise _LeftAlone("no batch norm or ReLU feeds it")
+    if described and described.name == "leaky_relu" and activation not in run.modules:
+        # The fused op knows when that matters, but a function would always run after the pool.
+        raise _LeftAlone("its leaky_relu rounds, which could change the winner of a window")
     return None, activation
 
 

@@ -31,12 +31,13 @@ CELLS = [
 @pytest.fixture(scope="module")
 def torchs_answers(request, tmp_path_factory):
     selected = [item for item in request.session.items if item.module is request.module]
-    names = {
+    # In the tests' order: torch 2.11 crashes if its first fake tensors were in a finished thread.
+    names = dict.fromkeys(
         item.callspec.params["name"] + ":Chains" * ("fused" in item.originalname)
         for item in selected
-    }
+    )
     path = tmp_path_factory.mktemp("plain") / "answers.pt"
-    subprocess.run([sys.executable, plain_torch.__file__, path, *sorted(names)], check=True)
+    subprocess.run([sys.executable, plain_torch.__file__, path, *names], check=True)
     return torch.load(path, weights_only=False)
 
 
@@ -96,7 +97,7 @@ def test_the_answer_is_torchs(name, poolings, way, torchs_answers):
 
 
 # A fused model prints its chains, and `export` shows that AOTInductor gets torch's graph.
-@pytest.mark.parametrize("name", sorted(set(TOOLS) - {"module_summary", "aot_inductor"}))
+@pytest.mark.parametrize("name", [n for n in TOOLS if n not in ("module_summary", "aot_inductor")])
 def test_the_answer_of_a_fused_model_is_torchs(name, torchs_answers):
     model, x = networks.build(torch.nn, networks.CHAINED)
     assert repr(fastpool.fuse(model)).count("  fused: ") == 2
