@@ -73,7 +73,7 @@ def _as_html(table: list[list[str]]) -> str:
 
 @dataclass(frozen=True, repr=False)
 class Report:
-    """Iterating over it gives `calls`, which `pandas.DataFrame` takes."""
+    """Indexing it, or iterating over it, gives the rows of `calls`."""
 
     title: str
     calls: Sequence[CallRow]
