@@ -187,6 +187,24 @@ class Centred(torch.autograd.Function):
         return gradient - gradient.mean()
 
 
+def normalizes_without_gradients(self, x):
+    y = self.conv(x)
+    with torch.no_grad():
+        normal = self.norm(y)
+    return self.pool(normal) * y.mean()
+
+
+class Untraceable(nn.Sequential):
+    def forward(self, x):
+        return super().forward(x if x.sum() > 0 else -x)
+
+
+def with_a_hidden_call():
+    model = stem_with(lambda self, x: self.rest(Stem.forward(self, x) - 1))
+    model.rest = Untraceable(model.act)
+    return model
+
+
 def checkpoints_the_pool(reentrant):
     def forward(self, x):
         y = self.act(self.norm(self.conv(x)))
@@ -228,6 +246,8 @@ LEFT_ALONE = {
     "pooled in one mode": lambda: stem_with(pools_only_in_training),
     "checkpoint": lambda: stem_with(checkpoints_the_pool(False)),
     "shared activation": lambda: stem_with(lambda self, x: self.act(Stem.forward(self, x) - 1)),
+    "no_grad": lambda: stem_with(normalizes_without_gradients),
+    "hidden call": with_a_hidden_call,
     "shared pool": lambda: stem_with(lambda self, x: self.pool(Stem.forward(self, x))),
     "keyword": lambda: stem_with(lambda self, x: self.pool(input=self.norm(self.conv(x)))),
     "indices": lambda: stem_with(Stem.forward, pool=nn.MaxPool2d(2, return_indices=True)),
@@ -249,7 +269,7 @@ LEFT_ALONE = {
 @pytest.mark.parametrize("name", LEFT_ALONE)
 def test_it_never_guesses(name):
     plain, fused = plain_and_fused(LEFT_ALONE[name]())
-    assert chains_of(fused) == []
+    assert "fused" not in repr(fused)
     assert "features" not in vars(fused)
     assert_same(plain, fused)
 
@@ -296,6 +316,11 @@ def test_a_norm_of_features_before_an_unbatched_pool():
     assert_same(plain, fused, torch.randn(5, 6, dtype=torch.float64))
 
 
+def test_a_norm_still_refuses_an_input_of_the_wrong_rank():
+    with pytest.raises(ValueError, match="expected 4D input"):
+        fastpool.fuse(Stem())(torch.randn(3, CHANNELS, 8))
+
+
 def branches_on_data(self, x):
     return Stem.forward(self, x if x.sum() > 0 else -x)
 
@@ -332,9 +357,12 @@ def test_a_model_that_cannot_be_traced_is_only_converted(forward):
     assert random.getstate() == state
 
 
-class Untraceable(nn.Module):
-    def forward(self, x):
-        return x if x.sum() > 0 else -x
+def test_tracing_does_not_reach_the_real_modules_through_a_closure():
+    model = stem_with(lambda self, x: self.pool(self.normalize(self.conv(x))))
+    model.normalize = lambda y: model.norm(y)
+    with pytest.warns(UserWarning, match="closure"):
+        fastpool.fuse(model)
+    assert model.norm.num_batches_tracked == 0
 
 
 def test_a_part_without_a_pool_need_not_be_traceable():
@@ -408,6 +436,30 @@ def test_a_change_after_fusing_makes_the_chain_run_apart(name):
         CHANGES[name](model)
     assert_same(plain, fused)
     assert f"no longer fused: {WHOLE}" in repr(fused)
+
+
+def with_extras(self, x):
+    y = self.between(self.norm(self.conv(x)))
+    extras = [tap(y) for tap in self.taps] + [y for _ in self.wanted]
+    return self.pool(y), extras
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda m: m.taps.append(nn.Tanh()),
+        lambda m: m.wanted.update(stem=1),
+        lambda m: setattr(m, "between", nn.Softmax(-1)),
+    ],
+    ids=["module list", "dictionary", "identity"],
+)
+def test_a_place_that_was_empty_is_filled_after_fusing(change):
+    model = stem_with(with_extras, between=nn.Identity(), taps=nn.ModuleList(), wanted={})
+    plain, fused = plain_and_fused(model)
+    assert runs_fused(lambda: copy.deepcopy(fused)(image()))
+    for model in (plain, fused):
+        change(model)
+    assert_same(plain, fused)
 
 
 def test_changes_that_a_chain_follows():

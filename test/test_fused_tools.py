@@ -58,6 +58,12 @@ def test_a_compiled_model_notices_a_replaced_module():
     assert_close(step(fused, image(), call), step(plain, image()))
 
 
+def test_a_pool_that_was_compiled_by_itself():
+    plain, fused = plain_and_fused(Stem())
+    fastpool.revert(fused).pool.compile(backend="eager")
+    assert_same(plain, fastpool.fuse(fused))
+
+
 def test_a_graph_break_inside_a_chain():
     def forward(self, x):
         y = self.norm(self.conv(x))

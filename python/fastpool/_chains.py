@@ -161,6 +161,9 @@ def _snapshots(owner: Module, watched: set[Module], steps: set[Module]) -> tuple
     modules = dict(owner.named_modules(remove_duplicate=False))
     paths = [path.split(".") for path, module in modules.items() if module in watched]
     prefixes = {".".join(path[:length]) for path in paths for length in range(len(path) + 1)}
+    # What is added to a list of theirs may be given an intermediate result.
+    lists = [p for p, each in modules.items() if isinstance(each, (nn.ModuleList, nn.ModuleDict))]
+    prefixes.update([path for path in lists if path.rpartition(".")[0] in prefixes])
     for module in (modules[path] for path in prefixes):
         if is_patched(module):
             raise _LeftAlone(f"its {module._get_name()} has a replaced forward")

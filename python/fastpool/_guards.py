@@ -1,5 +1,6 @@
 """What a trace relied on. A chain is fused only in the calls for which all of it still holds."""
 
+import copy
 import inspect
 from dataclasses import dataclass
 from typing import Any
@@ -31,6 +32,8 @@ def is_patched(module: Module) -> bool:
 
 
 def _is_plain(value: Any) -> bool:
+    if type(value) is dict:
+        return _is_plain(list(value.items()))
     if type(value) in (list, tuple, set):
         return all(map(_is_plain, value))
     return value is None or type(value) in (bool, int, float, str)
@@ -50,7 +53,7 @@ def _settings_of(module: Module, is_step: bool) -> dict[str, Any]:
     for holder in (*reversed(type(module).__mro__), module):
         attributes |= vars(holder)
     return {
-        name: type(value)(value) if isinstance(value, (list, set)) else value
+        name: copy.deepcopy(value)
         for name, value in attributes.items()
         if (name in _SETTINGS_OF_STEPS if is_step else name not in _OF_EVERY_MODULE)
         and not name.startswith("__")
