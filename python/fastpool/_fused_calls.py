@@ -33,7 +33,9 @@ class _Running:
 
 
 class _Thread(threading.local):
-    running: tuple[_Running, ...] = ()
+    def __init__(self) -> None:
+        # With a default on the class, Dynamo would recompile once this is first assigned.
+        self.running: tuple[_Running, ...] = ()
 
 
 _thread = _Thread()
