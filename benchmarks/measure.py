@@ -1,5 +1,6 @@
 """Times one row for fastpool, its peers and a copy, and checks that they all agree."""
 
+import dataclasses
 import functools
 import math
 from typing import Any
@@ -11,7 +12,7 @@ import contenders
 from contenders import Inputs, Step, values_of
 from cudnn import cudnn
 from fastpool._plans import recorded_plans
-from rows import Row, make_inputs
+from rows import Row, lay_out, make_inputs
 from timing import cpu_microseconds, cuda_microseconds
 
 PEERS = {
@@ -32,6 +33,8 @@ def _prepare(row: Row, device: str) -> tuple[Inputs, int]:
     if row.mode != "infer":
         ones = output.new_ones(()).expand_as(output)
         inputs.gradient = ones if row.mode == "sum" else torch.randn_like(output)
+        if row.mode == "cat":
+            inputs.gradient = lay_out(inputs.gradient, f"channels {row.layout}")
     tensors = [
         inputs.x,
         *inputs.args.values(),
@@ -106,6 +109,11 @@ def measure(row: Row, peers: list[str], device: str, budget: float) -> dict[str,
     result["copy"] = microseconds(lambda _: _copy(moved, row, device))
     result["fastpool"] = microseconds(functools.partial(contenders.ours, row))
     for name in peers:
+        if name == "dense":  # fastpool itself, with no view among its tensors
+            mode = "infer" if row.mode == "infer" else "train"
+            dense = dataclasses.replace(row, layout=row.layout.split()[-1], mode=mode)
+            result[name] = measure(dense, [], device, budget)["fastpool"]
+            continue
         make = functools.partial(PEERS[name], row)
         try:
             # Loose, to admit sums that are kept in half precision.

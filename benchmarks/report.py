@@ -40,7 +40,7 @@ def _worst(title: str, results: list[Result], badness: Callable[[Result], float]
     lines = ["", title]
     for result in sorted(results, key=badness, reverse=True)[:10]:
         times = ", ".join(
-            f"{n} {result[n]:g}" for n in ("fastpool", "copy", *PEER_NAMES) if n in result
+            f"{n} {result[n]:g}" for n in ("fastpool", "copy", "dense", *PEER_NAMES) if n in result
         )
         label = " ".join(result[key] for key in ("name", "layout", "dtype", "mode"))
         lines.append(f"  {badness(result):6.2f}x  {label}: {times}")
@@ -66,6 +66,10 @@ def summary(results: list[Result]) -> str:
         "Worst over the best peer (us)", contested, lambda r: 1 / (speedup(r, "best peer") or 1)
     )
     lines += _worst("Worst over a copy (us)", results, lambda r: r["fastpool"] / r["copy"])
+    if views := [result for result in results if "dense" in result]:
+        over_dense = geometric_mean(result["fastpool"] / result["dense"] for result in views)
+        title = f"Worst over the dense tensor (us); the geometric mean is {over_dense:.2f}x"
+        lines += _worst(title, views, lambda r: r["fastpool"] / r["dense"])
     wrong = sorted({f"{peer} on {r['name']}" for r in results for peer in r.get("wrong", [])})
     return "\n".join(
         lines + ["", f"Left out for a different result: {', '.join(wrong)}"] * bool(wrong)

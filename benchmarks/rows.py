@@ -18,9 +18,9 @@ class Row:
     op: str
     shape: tuple[int, ...]
     args: dict[str, Any]
-    layout: str = "first"  # or "last", "sliced", "unaligned"
+    layout: str = "first"  # or "last", "sliced", "unaligned", or a view such as "crop last"
     dtype: str = "float32"
-    mode: str = "infer"  # or "train", or "sum" for the expanded gradient of sum().backward()
+    mode: str = "infer"  # or "train"; "sum" and "cat" train with the gradient that those ops pass
 
     @property
     def rank(self) -> int:
@@ -40,13 +40,30 @@ def read_workloads(file: str, device: str) -> Iterator[Row]:
         batch, channels, *sizes = workload["shape"]
         shape = (workload["cpu_batch"] if device == "cpu" else batch, channels, *sizes)
         layouts = ["first", "last"] if len(sizes) > 1 and channels > 1 else ["first"]
+        layouts = workload.get("layouts", layouts)
         dtypes = workload.get("dtypes", ["float32", "bfloat16"])
         modes = workload.get("modes", ["infer", "train"] if "float" in dtypes[0] else ["infer"])
         for variant in itertools.product(layouts, dtypes, modes):
             yield Row(workload["name"], workload["op"], shape, workload["args"], *variant)
 
 
+def _as_view(tensor: Tensor, view: str, layout: str) -> Tensor:
+    batch, channels, *sizes = tensor.shape
+    if view == "broadcast":
+        return lay_out(tensor[:1], layout).clone().expand_as(tensor)
+    if view == "transposed":  # a batch that lies inside its channels, or a video of whole frames
+        dims = (1, 2) if tensor.dim() == 5 else (0, 1)
+        return tensor.transpose(*dims).contiguous().transpose(*dims)
+    if view == "channels":
+        larger = lay_out(tensor.new_zeros(batch, 2 * channels, *sizes), layout)
+        return larger[:, channels:].copy_(tensor)
+    larger = lay_out(tensor.new_zeros(batch, channels, *(size + 4 for size in sizes)), layout)
+    return larger[(..., *[slice(2, -2)] * len(sizes))].copy_(tensor)
+
+
 def lay_out(tensor: Tensor, layout: str) -> Tensor:
+    if " " in layout:
+        return _as_view(tensor, *layout.split())
     if layout == "last":
         return tensor.movedim(1, -1).contiguous().movedim(-1, 1)
     if layout == "sliced":

@@ -21,11 +21,14 @@ from report import summary
 from rows import Row, read_workloads
 from timing import default_device, describe_machine, keep_freed_memory
 from untuned import untuned_rows
+from wide import wide_rows
 
 WORKLOADS = {
     "standard": "workloads.jsonl",
     "remaining": "workloads_lp_unpool_fractional.jsonl",
     "additions": "workloads_additions.jsonl",
+    "views": "workloads_views.jsonl",
+    "cliffs": "workloads_cliffs.jsonl",
 }
 
 
@@ -33,15 +36,15 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
-    parser.add_argument("suite", choices=[*WORKLOADS, "untuned", "shape"])
+    parser.add_argument("suite", choices=[*WORKLOADS, "untuned", "wide", "shape"])
     parser.add_argument("call", nargs="*", help="for `shape`: the op, the shape, and name=value")
     parser.add_argument("--device", choices=ALL_PEERS, default=default_device())
-    parser.add_argument("--peers", nargs="+", choices=[*PEERS, "all"], default=["aten"])
+    parser.add_argument("--peers", nargs="+", choices=[*PEERS, "dense", "all"], default=["aten"])
     parser.add_argument("--only", default="", help="a pattern for 'name layout dtype mode'")
     parser.add_argument("--force", nargs="+", default=[], help="the planner's choices to take")
     parser.add_argument("--avoid", nargs="+", default=[], help="and those to do without")
-    parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="for `untuned`")
-    parser.add_argument("--count", type=int, default=200, help="rows, for `untuned`")
+    parser.add_argument("--seed", type=int, default=random.randrange(10**6), help="for random rows")
+    parser.add_argument("--count", type=int, default=200, help="of random rows")
     parser.add_argument("--threads", type=int, default=torch.get_num_threads())
     parser.add_argument("--seconds", type=float, default=0.06, help="for each CPU timing")
     parser.add_argument(
@@ -73,8 +76,9 @@ def main() -> None:
         torch.cuda.set_stream(torch.cuda.Stream())  # graphs cannot capture the default stream
     if options.suite == "shape":
         rows = own_rows(*options.call)
-    elif options.suite == "untuned":
-        rows = list(untuned_rows(options.seed, options.count, device))
+    elif options.suite in ("untuned", "wide"):
+        make_rows = untuned_rows if options.suite == "untuned" else wide_rows
+        rows = list(make_rows(options.seed, options.count, device))
         machine["seed"] = options.seed
     else:
         rows = list(read_workloads(WORKLOADS[options.suite], device))

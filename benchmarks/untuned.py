@@ -7,7 +7,7 @@ from typing import Any
 
 from rows import Row
 
-_FAMILIES = {
+FAMILIES = {
     "max_pool": 6,
     "avg_pool": 5,
     "adaptive_avg_pool": 3,
@@ -18,7 +18,7 @@ _FAMILIES = {
     "fractional_max_pool": 1,
     "max_unpool": 1,
 }
-_FLOATS = ["float32", "float32", "float32", "bfloat16", "float16", "float64"]
+FLOATS = ["float32", "float32", "float32", "bfloat16", "float16", "float64"]
 
 
 def _shape(rng: random.Random, rank: int, elements: int) -> tuple[int, ...]:
@@ -70,12 +70,12 @@ def _arguments(rng: random.Random, family: str, sizes: tuple[int, ...]) -> dict[
 def untuned_rows(seed: int, count: int, device: str) -> Iterator[Row]:
     rng = random.Random(seed)
     for _ in range(count):
-        family = rng.choices(list(_FAMILIES), list(_FAMILIES.values()))[0]
+        family = rng.choices(list(FAMILIES), list(FAMILIES.values()))[0]
         rank = rng.choice([2, 2, 3] if family.startswith("fractional") else [1, 2, 2, 2, 3])
         elements = (1 << 21 if device == "cpu" else 1 << 25) >> (rank * (family == "max_unpool"))
         shape = _shape(rng, rank, elements)
         args = _arguments(rng, family, shape[2:])
-        dtype, mode = rng.choice(_FLOATS), rng.choice(["infer", "infer", "train", "sum"])
+        dtype, mode = rng.choice(FLOATS), rng.choice(["infer", "infer", "train", "sum"])
         if family in ("max_pool", "min_pool", "adaptive_max_pool"):
             if rng.random() < 0.15:
                 dtype, mode = rng.choice(["uint8", "int16", "int32", "int64"]), "infer"

@@ -55,6 +55,8 @@ constexpr int kScatteredParts = 4;
 constexpr int64_t kSparseWinners = 8;
 // Tables that a thread keeps for each axis, so that the bands of every plane share them.
 constexpr int64_t kCachedTables = 64;
+// A table may have an entry for each result, so this bounds their memory.
+constexpr int64_t kCachedResults = int64_t{256} << 10;
 
 // Sliding costs about three steps an output however long the window, and some bookkeeping.
 constexpr int64_t kFewestSlideTaps = 9;

@@ -12,7 +12,7 @@
 namespace fastpool {
 
 // Forward, the sums of `x - pivot` and of its square. Backward, the sums of the gradient at the
-// norm's result, and of that times `x - mean`.
+// norm's result, and of that times the winner's distance from its mean.
 struct ChannelSums {
   double first = 0;
   double second = 0;
@@ -99,6 +99,8 @@ class ChannelFinisher {
     write(fusion_.factors, kInverseDeviation, channel, inverse_deviation);
     write(fusion_.factors, kScale, channel, scale);
     write(fusion_.factors, kShift, channel, read(fusion_.bias, channel));
+    write(fusion_.factors, kWinnerMean, channel, scale < 0 ? -mean : mean);
+    write(fusion_.factors, kWinnerScale, channel, std::abs(scale));
     // Times zero, every finite tap ties and the first wins, as after the norm itself.
     write(fusion_.factors, kSign, channel, scale > 0 ? 1 : scale < 0 ? -1 : 0);
   }
@@ -106,9 +108,9 @@ class ChannelFinisher {
   FASTPOOL_INLINE void write_gradients(int64_t channel, ChannelSums sums) const {
     const double inverse_deviation =
         read(fusion_.factors, kInverseDeviation * fusion_.channels + channel);
-    const double share = -read(fusion_.factors, kScale * fusion_.channels + channel) /
-                         static_cast<double>(layout_.per_channel);
-    const double of_weight = sums.second * inverse_deviation;
+    const double scale = read(fusion_.factors, kScale * fusion_.channels + channel);
+    const double share = -scale / static_cast<double>(layout_.per_channel);
+    const double of_weight = (scale < 0 ? -sums.second : sums.second) * inverse_deviation;
     write(fusion_.weight_gradient, 0, channel, of_weight);
     write(fusion_.bias_gradient, 0, channel, sums.first);
     write(fusion_.batch_terms, kBatchSlope, channel, share * of_weight * inverse_deviation);

@@ -16,7 +16,19 @@ namespace fastpool {
 enum class Activation : uint8_t { kNone, kRelu, kRelu6, kLeakyRelu, kCount };
 
 // What the forward works out for each channel. The variance is the unbiased one of a batch.
-enum Factor : uint8_t { kMean, kVariance, kInverseDeviation, kScale, kShift, kSign, kFactors };
+// Winners are kept as the max saw them, mirrored where the scale is negative, so they have a mean
+// and a scale of their own.
+enum Factor : uint8_t {
+  kMean,
+  kVariance,
+  kInverseDeviation,
+  kScale,
+  kShift,
+  kSign,
+  kWinnerMean,
+  kWinnerScale,
+  kFactors
+};
 
 // And the backward: the statistics add `(x - mean) * slope + offset` to the input's gradient.
 enum BatchTerm : uint8_t { kBatchSlope, kBatchOffset, kBatchTerms };

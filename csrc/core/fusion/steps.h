@@ -11,12 +11,7 @@ struct ChannelNorm {
   using Value = typename L::Value;
   Value mean, scale, shift;
 
-  FASTPOOL_INLINE Value of(Value centred) const { return centred * scale + shift; }
-
-  // A winner is kept as the max saw it: mirrored if its channel's scale is negative.
-  FASTPOOL_INLINE Value centred_winner(Value winner, Value sign) const {
-    return L::select(L::beats(L::zero(), sign), L::zero() - winner, winner) - mean;
-  }
+  FASTPOOL_INLINE Value of(Value centred) const { return L::multiply_add(centred, scale, shift); }
 };
 
 template <class L>
@@ -31,34 +26,37 @@ class FusedSteps {
         uses_batch_stats_(fusion.uses_batch_stats) {}
 
   FASTPOOL_INLINE Value activated(Value z) const {
-    if (activation_ == Activation::kNone) return z;
-    if (activation_ == Activation::kLeakyRelu) {
-      return L::select(L::beats(z, L::zero()), z, z * L::splat(slope_));
-    }
-    z = L::keep(L::beats(z, L::zero()), z);
-    if (activation_ == Activation::kRelu) return z;
-    return L::select(L::beats(z, six()), L::select(L::equal(z, z), six(), z), z);
+    if (activation_ == Activation::kRelu) return unless_negative(z, z);
+    if (activation_ == Activation::kRelu6)
+      return L::select(L::less(six(), z), six(), unless_negative(z, z));
+    return activation_ == Activation::kLeakyRelu ? leaked(z, z) : z;
   }
 
   // The gradient before the activation. At a NaN, each does as torch's does.
   FASTPOOL_INLINE Value passed(Value gradient, Value z) const {
-    if (activation_ == Activation::kNone) return gradient;
-    const Value if_positive = L::keep(L::beats(z, L::zero()), gradient);
-    if (activation_ == Activation::kRelu) return if_positive;
-    if (activation_ == Activation::kRelu6) return L::keep(L::beats(six(), z), if_positive);
-    const Value leaked = gradient * L::splat(slope_);
-    return L::select(L::equal(z, z), L::select(L::beats(z, L::zero()), gradient, leaked), leaked);
+    if (activation_ == Activation::kRelu) return unless_negative(gradient, z);
+    if (activation_ == Activation::kRelu6)
+      return L::keep(L::less(z, six()), unless_negative(gradient, z));
+    return activation_ == Activation::kLeakyRelu ? leaked(gradient, z) : gradient;
   }
 
   FASTPOOL_INLINE Value input_gradient(Value routed, Value input, const ChannelNorm<L>& norm,
                                        Value batch_slope, Value batch_offset) const {
     const Value centred = input - norm.mean;
-    const Value own = passed(routed, norm.of(centred)) * norm.scale;
-    return uses_batch_stats_ ? own + (centred * batch_slope + batch_offset) : own;
+    const Value gradient = passed(routed, norm.of(centred));
+    if (!uses_batch_stats_) return gradient * norm.scale;
+    return L::multiply_add(gradient, norm.scale,
+                           L::multiply_add(centred, batch_slope, batch_offset));
   }
 
  private:
   static FASTPOOL_INLINE Value six() { return L::splat(6); }
+  static FASTPOOL_INLINE Value unless_negative(Value value, Value z) {
+    return L::select(L::at_most(z, L::zero()), L::zero(), value);
+  }
+  FASTPOOL_INLINE Value leaked(Value value, Value z) const {
+    return L::select(L::less(L::zero(), z), value, value * L::splat(slope_));
+  }
 
   Activation activation_;
   Scalar slope_;

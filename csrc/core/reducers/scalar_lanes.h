@@ -30,6 +30,7 @@ struct ScalarLanes {
       return a + b;
     }
   }
+  static FASTPOOL_INLINE Value multiply_add(Value a, Value b, Value c) { return std::fma(a, b, c); }
   static FASTPOOL_INLINE Value larger(Value a, Value b) {
 #if __CUDA_ARCH__ >= 800
     if constexpr (std::is_same_v<S, float>) {
@@ -43,6 +44,8 @@ struct ScalarLanes {
   static FASTPOOL_OUTLINE Value pow(Value a, Value b) { return std::pow(a, b); }
 
   static FASTPOOL_INLINE bool equal(Value a, Value b) { return a == b; }
+  static FASTPOOL_INLINE bool less(Value a, Value b) { return a < b; }
+  static FASTPOOL_INLINE bool at_most(Value a, Value b) { return a <= b; }
   static FASTPOOL_INLINE bool beats(Value later, Value best) {
     return later > best || !equal(later, later);
   }

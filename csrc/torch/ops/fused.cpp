@@ -64,19 +64,18 @@ class Chain {
   }
 
   at::Tensor run() const {
-    if (!can_pool_first()) return pooled(activated(normalised()));
-    const bool for_backward = needs_backward(input_) || (weight_ && needs_backward(*weight_)) ||
-                              (bias_ && needs_backward(*bias_));
-    if (!for_backward || primitive::has_fused_backward(Axes(call_.op(), axes_).narrowest_winners(),
-                                                       has_norm_, activation_)) {
-      return fused();
-    }
-    // A leak rounds, so only its own order gives torch's winners and the bits of their gradients.
-    const bool commutes = !has_norm_ && activation_ != Activation::kLeakyRelu;
-    return commutes ? activated(pooled(input_)) : pooled(activated(normalised()));
+    return can_pool_first() && can_differentiate() ? fused() : pooled(activated(normalised()));
   }
 
  private:
+  bool can_differentiate() const {
+    const bool for_backward = needs_backward(input_) || (weight_ && needs_backward(*weight_)) ||
+                              (bias_ && needs_backward(*bias_));
+    return !for_backward ||
+           primitive::has_fused_backward(Axes(call_.op(), axes_).narrowest_winners(), has_norm_,
+                                         activation_);
+  }
+
   // Arguments that are wrong are also left to the steps apart, which raise torch's errors.
   bool can_pool_first() const {
     if (!is_plain(input_) || !accepts(Accepts::kFloats, input_.scalar_type())) return false;
@@ -84,8 +83,8 @@ class Chain {
       return false;
     const Axes axes(call_.op(), axes_);
     for (int64_t a = 0; a < axes.rank(); ++a) {
-      const bool may_be_empty = axes[a].dilation > 1 && axes[a].before != 0;
-      if (may_be_empty || axes[a].output == 0) return false;
+      // A dilated window may be empty, and the max of nothing has no norm.
+      if (axes[a].dilation > 1 || axes[a].output == 0) return false;
     }
     if (call_.batch_size() == 0) return false;
     if (!has_norm_) return activation_ != Activation::kNone && !pools_in_float32();

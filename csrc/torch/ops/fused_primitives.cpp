@@ -17,7 +17,7 @@ class FusedPooling : public Pooling {
     TORCH_CHECK(!has_norm || source.dim() == axes.rank() + 2, op,
                 "(): a norm needs a batch and channels, but got shape ", source.sym_sizes());
     for (int64_t a = 0; a < axes.rank(); ++a) {
-      TORCH_CHECK(axes[a].dilation == 1 || axes[a].before == 0, op, "(): no window may be empty");
+      TORCH_CHECK(axes[a].dilation == 1, op, "(): windows must not be dilated");
     }
     TORCH_CHECK(source.is_meta() || (has_work() && source.numel() > 0), op,
                 "(): no tensor may be empty");

@@ -65,10 +65,11 @@ inline at::ScalarType wide_type(at::ScalarType type) {
   return type == at::kDouble ? at::kDouble : at::kFloat;
 }
 
-// Without a norm, all that is kept is a byte for each window: its winner, or that it has none.
+// Without a norm, all that is kept is each window's winner, or that it has none. And a leak rounds,
+// so only torch's order of the steps would give the bits of its gradient.
 constexpr bool has_fused_backward(Winners format, bool has_norm, Activation activation) {
-  if (has_norm) return format == Winners::kOffset8 || format == Winners::kIndex32;
-  return format == Winners::kOffset8 && activation != Activation::kLeakyRelu;
+  return (format == Winners::kOffset8 || format == Winners::kIndex32) &&
+         (has_norm || activation != Activation::kLeakyRelu);
 }
 
 constexpr at::ScalarType winner_type(Winners format) {

@@ -84,7 +84,11 @@ class Pooling : public Launch {
       const Tensor& source = held(layout().with_dense_rows(source_, backend().kernels()));
       const View view = layout().view(source);
       // Only a whole copy can transpose in squares, which is what makes it fast.
-      if (!view.needs_transposing()) strides = Strides::of(view, problem.geometry, to_);
+      // And a tile that is copied would take with it all that lies between dilated taps.
+      const bool is_sparse = problem.geometry.any_axis(
+          [](const auto& axis) { return axis.dilation > kMostStagedDilation; });
+      if (!view.needs_transposing() && !(is_sparse && source.is_cpu()))
+        strides = Strides::of(view, problem.geometry, to_);
       problem.source = strides ? source.const_data_ptr() : elements(source);
       problem.strides = strides ? &*strides : nullptr;
     }
@@ -102,6 +106,8 @@ class Pooling : public Launch {
     const int64_t dims = std::max<int64_t>(source_.dim() - axes_.rank() - 1, 0);
     return c10::multiply_integers(source_.sizes().slice(0, dims));
   }
+
+  static constexpr int64_t kMostStagedDilation = 8;
 
   const char* op_;
   const Tensor& source_;

@@ -2,7 +2,7 @@
 // result to the elementwise steps here while it is still in cache.
 #include "core/cpu/entry_points.h"
 #include "core/cpu/fused/channel_walk.h"
-#include "core/cpu/runtime/cache_hooks.h"
+#include "core/cpu/fused/sign_hooks.h"
 #include "core/cpu/runtime/shares.h"
 #include "core/fusion/steps.h"
 
@@ -59,14 +59,14 @@ void find_norm_gradients(const Problem& problem) {
   using L = VectorLanes<Wide<T>>;
   const Fusion& fusion = *problem.fusion;
   const int64_t size = problem.geometry.source_count(Direction::kBackward);
-  const ChannelWalk<Wide<T>, 4> walk(
-      fusion, size, rows_of<T>(fusion.factors, fusion, kMean, kScale, kShift, kSign));
+  const ChannelWalk<Wide<T>, 3> walk(
+      fusion, size, rows_of<T>(fusion.factors, fusion, kWinnerMean, kWinnerScale, kShift));
   const auto* const gradients = static_cast<const T*>(problem.source);
   const auto* const winners = static_cast<const T*>(problem.winning_inputs);
   const FusedSteps<L> steps(fusion);
   sum_channels<T>(problem, size, walk, [=](auto elements, auto factors) FASTPOOL_INLINE_LAMBDA {
     const ChannelNorm<L> norm{factors[0], factors[1], factors[2]};
-    const auto centred = norm.centred_winner(elements.streamed(winners), factors[3]);
+    const auto centred = elements.streamed(winners) - norm.mean;
     const auto gradient = steps.passed(elements.streamed(gradients), norm.of(centred));
     return Several<typename L::Value, 2>{{gradient, gradient * centred}};
   });
@@ -81,7 +81,7 @@ void pool_with(const CacheHooks& hooks, Problem problem, void* result, Runtime& 
   pool(problem, runtime);
 }
 
-template <class T>
+template <class T, class Winner>
 class ActivationHooks final : public CacheHooks {
   using L = VectorLanes<Wide<T>>;
 
@@ -91,7 +91,7 @@ class ActivationHooks final : public CacheHooks {
 
   void written(const void* first, int64_t count) const override {
     T* const result = static_cast<T*>(problem_.result);
-    auto* const winners = static_cast<uint8_t*>(problem_.winners);
+    auto* const winners = static_cast<Winner*>(problem_.winners);
     const FusedSteps<L> steps(*problem_.fusion);
     for_each_vector_of<Wide<T>>({static_cast<const T*>(first) - result, count}, size_,
                                 [=](int64_t /*i*/, auto elements) FASTPOOL_INLINE_LAMBDA {
@@ -115,33 +115,17 @@ class ActivationHooks final : public CacheHooks {
 };
 
 template <class T>
-class NormHooks final : public CacheHooks {
+class NormHooks final : public SignHooks<T> {
   using L = VectorLanes<Wide<T>>;
 
  public:
   NormHooks(const Problem& problem, const void* winning_inputs)
-      : problem_(problem),
+      : SignHooks<T>(problem),
+        problem_(problem),
         fusion_(*problem.fusion),
         winning_inputs_(static_cast<const T*>(winning_inputs)),
         results_(fusion_, problem.geometry.result_count(Direction::kForward),
-                 rows_of<T>(fusion_.factors, fusion_, kMean, kScale, kShift, kSign)) {
-    const auto signs = rows_of<T>(fusion_.factors, fusion_, kSign);
-    if (std::any_of(signs[0], signs[0] + fusion_.channels, [](auto sign) { return sign != 1; })) {
-      sources_.emplace(fusion_, problem.geometry.source_count(Direction::kForward), signs);
-    }
-  }
-
-  bool changes_source() const override { return sources_.has_value(); }
-
-  void read(Span<int64_t> span, void* buffer) const override {
-    if (!sources_) return;
-    const auto* const input = static_cast<const T*>(problem_.source);
-    sources_->map(span, [=](auto elements, auto sign) FASTPOOL_INLINE_LAMBDA {
-      const auto mirrored = elements.streamed(input) * sign[0];
-      elements.at -= span.first;
-      elements.put(static_cast<T*>(buffer), mirrored);
-    });
-  }
+                 rows_of<T>(fusion_.factors, fusion_, kWinnerMean, kWinnerScale, kShift)) {}
 
   void written(const void* first, int64_t count) const override {
     const T* const winners = winning_inputs_;
@@ -152,8 +136,7 @@ class NormHooks final : public CacheHooks {
                    const ChannelNorm<L> norm{factors[0], factors[1], factors[2]};
                    prefetch<1>(reinterpret_cast<uintptr_t>(result + elements.at) +
                                tuning::kStreamAheadBytes);
-                   elements.put(result, steps.activated(norm.of(norm.centred_winner(
-                                            elements.of(winners), factors[3]))));
+                   elements.put(result, steps.activated(norm.of(elements.of(winners) - norm.mean)));
                  });
   }
 
@@ -161,8 +144,7 @@ class NormHooks final : public CacheHooks {
   const Problem& problem_;
   const Fusion& fusion_;
   const T* winning_inputs_;
-  ChannelWalk<Wide<T>, 4> results_;
-  std::optional<ChannelWalk<Wide<T>, 1>> sources_;
+  ChannelWalk<Wide<T>, 3> results_;
 };
 
 template <class T>
@@ -206,7 +188,10 @@ void pool_fused_as(const Problem& problem, Runtime& runtime) {
     return pool_with(NormBackwardHooks<T>(problem), problem, problem.result, runtime);
   }
   if (!problem.fusion->has_norm()) {
-    return pool_with(ActivationHooks<T>(problem), problem, problem.result, runtime);
+    if (problem.winner_format == Winners::kIndex32) {
+      return pool_with(ActivationHooks<T, int32_t>(problem), problem, problem.result, runtime);
+    }
+    return pool_with(ActivationHooks<T, uint8_t>(problem), problem, problem.result, runtime);
   }
   find_factors<T>(problem);
   const bool keeps_winners = problem.winning_inputs != nullptr;

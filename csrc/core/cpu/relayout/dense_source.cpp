@@ -12,7 +12,7 @@ DenseSource::DenseSource(const Problem& problem, int64_t margin)
 
 bool DenseSource::is_in_place(Span<int64_t> elements) const {
   const int64_t run = view_.dense_run();
-  return hooks_ == nullptr &&
+  return (hooks_ == nullptr || hooks_->leaves_alone(elements)) &&
          (elements.first < run ? elements.first : elements.first % run) + elements.count <= run &&
          has_room_around({view_.offset_of(elements.first), elements.count});
 }

@@ -11,6 +11,7 @@ class CacheHooks {
 
   // If so, parts of the source, which is dense, are pooled as `read` leaves them in a buffer.
   virtual bool changes_source() const { return false; }
+  virtual bool leaves_alone(Span<int64_t> /*elements*/) const { return true; }
   virtual void read(Span<int64_t> /*elements*/, void* /*buffer*/) const {}
 
   // These results and their winners are complete, and no other thread touches them.

@@ -14,7 +14,7 @@ ScatterBands::ScatterBands(const Geometry<int64_t>& geometry) : channels(geometr
   // A band visits every window that reaches into it.
   const int64_t shared = std::min({cut.extent(), cut.input, tuning::kMostScatterRows});
   const int64_t fewest =
-      cut.overlaps() ? tuning::kRowsPerSharedRow * cut.most_taps(Direction::kForward) : shared;
+      cut.overlaps() ? tuning::kRowsPerSharedRow * std::min(cut.extent(), cut.input) : shared;
   rows = std::min(std::max(tuning::kScatterElements / (row_pixels * channels), fewest), cut.input);
   per_plane = ceil_div(cut.input, rows);
   const int64_t fitting = tuning::kMostScratchBytes / int64_t{sizeof(float)} / (rows * row_pixels);

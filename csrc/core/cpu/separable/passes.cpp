@@ -27,6 +27,8 @@ class Planner {
         vectors_(vectors),
         adds_(problem.adds()),
         routes_(vectors.has_code && !forward()),
+        opens_(problem.reduction == Reduction::kLp || problem.by_magnitude ||
+               (!forward() && !problem.divisor.is_constant)),
         load_cost_(is_half(problem.dtype) ? tuning::kTapsPerHalfLoad : 1) {}
 
   PassPlan plan(const Strides* strides, int threads) {
@@ -206,9 +208,10 @@ class Planner {
     };
     const auto turn = [&] {
       // At stride 1 a whole row of channels is one run, which fills its vectors as it is.
-      const bool is_one_run =
-          axis.is_regular() && axis.stride == 1 && !axis.codes_are_indices && has_few_taps;
-      return possible_and(has_one_channel || !(is_one_run || axis.output == 1));
+      const bool is_one_run = axis.is_regular() && axis.stride == 1 && !axis.codes_are_indices &&
+                              axis.output > 1 &&
+                              (has_one_channel ? axis.dilation >= vectors_.lanes : has_few_taps);
+      return possible_and(!is_one_run && (has_one_channel || axis.output > 1));
     };
     return choose({{Choice::kAlong, along},
                    {Choice::kReduce, reduce},
@@ -238,7 +241,14 @@ class Planner {
     for (int a = 0; a < kAxes; ++a) {
       size[dim_of(a)] = sources_for(geometry_.axes[a], size[dim_of(a)]);
     }
-    Cost cost{.elements = volume(size) + volume(plan_.tile)};
+    Extent read = size;
+    for (int a = 0; a < kAxes && !opens_; ++a) {
+      const Pass& first = plan_.passes[0];
+      if (!plan_.is_direct && (first.axis != a || first.method != Choice::kAcross)) continue;
+      read[dim_of(a)] =
+          std::min(size[dim_of(a)], plan_.tile[dim_of(a)] * geometry_.axes[a].most_taps(to_));
+    }
+    Cost cost{.elements = volume(read) + volume(plan_.tile)};
     for (int i = 0; i < plan_.pass_count && !plan_.is_direct; ++i) {
       const Pass& pass = plan_.passes[i];
       const int d = dim_of(pass.axis);
@@ -277,8 +287,10 @@ class Planner {
   int64_t fewest_results(int a) const {
     const Shape& axis = geometry_.axes[a];
     const Pass& first = plan_.passes[0];
-    if (plan_.is_direct || (first.axis == a && !first.slides)) return 1;
-    const int64_t times = first.axis == a ? 1 : tuning::kRowsPerSharedRow;
+    // A step that comes before the passes, or a turn, takes all that lies between dilated taps.
+    const bool takes_gaps = axis.dilation > 1 && (opens_ || first.method == Choice::kTurn);
+    if (!takes_gaps && (plan_.is_direct || (first.axis == a && !first.slides))) return 1;
+    const int64_t times = first.axis == a && !takes_gaps ? 1 : tuning::kRowsPerSharedRow;
     const int64_t extent = std::min(axis.extent(), axis.input);
     if (!forward()) return axis.overlaps() ? times * extent : extent;
     if (!axis.is_regular()) return times;
@@ -345,6 +357,7 @@ class Planner {
   VectorShape vectors_;
   bool adds_;
   bool routes_;
+  bool opens_;
   double load_cost_;
   int64_t plane_run_ = 1;
   PassPlan plan_;

@@ -26,11 +26,17 @@ bool extend(Run& run, const Run& next) {
 // The last result after `x` that is sure to continue a run in which `x` and the one before it are.
 int64_t end_of_steady(const Axis<int64_t>& axis, Direction to, const Run& run, int64_t x) {
   if (run.length < 2 || run.fans) return x;
-  const bool is_full = axis.is_regular() && run.taps == axis.kernel;
-  if (to == Direction::kForward) {
-    return is_full ? (axis.input + axis.before - axis.extent()) / axis.stride : x;
+  const bool forward = to == Direction::kForward;
+  if (axis.is_regular() && run.taps > 0 && (forward || axis.stride == 1) &&
+      run.advance == axis.stride) {
+    // The same taps are real until the last of them leaves the axis, or an earlier one enters it.
+    const int64_t first = axis.span(to, x).first;
+    const int64_t earliest = forward ? axis.start(x) : x + axis.before + 1 - axis.extent();
+    int64_t room = axis.sources(to) - 1 - first - (run.taps - 1) * axis.dilation;
+    if (first > earliest) room = std::min(room, axis.dilation - 1 - first);
+    return x + room / axis.stride;
   }
-  if (is_full && axis.stride == 1) return axis.output - 1 - axis.before;
+  if (forward) return x;
   if (axis.dilation > 1 || run.advance != 0 || run.taps == 0) return x;
   // The readers stay the same until the first of them ends or another begins.
   const Span<int64_t> readers = axis.readers(x);

@@ -10,7 +10,8 @@ TileCursor::TileCursor(const Problem& problem, const PassPlan& plan, VectorShape
                        Shares& shares)
     : problem_(problem), plan_(plan), vectors_(vectors), shares_(shares) {
   for (int a = 0; a < kAxes; ++a) {
-    caches_[a].resize_for_overwrite(std::min(plan.tiles[dim_of(a)], tuning::kCachedTables));
+    const int64_t most = ceil_div(tuning::kCachedResults, plan.tile[dim_of(a)]);
+    caches_[a].resize_for_overwrite(std::min({plan.tiles[dim_of(a)], tuning::kCachedTables, most}));
   }
 }
 
@@ -41,7 +42,7 @@ void TileCursor::report_written() const {
 
 const Table& TileCursor::table_for(int a) {
   const int d = dim_of(a);
-  Cached& cached = caches_[a][position_[d] % tuning::kCachedTables];
+  Cached& cached = caches_[a][position_[d] % caches_[a].size()];
   Table& table = cached.table;
   if (cached.position == position_[d] && problem_.geometry.samples == nullptr) return table;
   cached.position = position_[d];

@@ -66,6 +66,9 @@ template <class Source, class Sink>
 void turn(bool slides, const Source& source, const Sink& sink, const Table& table, Lines lines,
           TurnBuffers<typename Sink::State>& buffers) {
   constexpr int64_t kCount = kLanes<typename Sink::State>;
+  if (lines.count < tuning::kFewestTurnedRows * lines.width) {
+    return across_or_slide(slides, source, sink, table, lines, buffers.folding);
+  }
   const int64_t source_length = table.sources.count * lines.width;
   const int64_t result_length = table.results.count * lines.width;
   const auto sources = buffers.sources.with_room((source_length + kCount) * kCount);

@@ -64,7 +64,10 @@ void gather_chunk(const Unpooling& problem, const Cells& cells, Cells::Chunk chu
 
 bool unpool_in_cells(const Unpooling& problem, Runtime& runtime) {
   const auto windows = Cells::windows_of(problem);
-  if (!windows || !takes(Choice::kCells, possible_and(L::kCount >= tuning::kFewestIndexLanes))) {
+  // With one channel, a forward that follows each index already writes in the order of memory.
+  const bool gains = L::kCount >= tuning::kFewestIndexLanes &&
+                     (problem.inner > 1 || problem.direction == Direction::kBackward);
+  if (!windows || !takes(Choice::kCells, possible_and(gains))) {
     return false;
   }
   const Cells cells(problem, L::kCount);

@@ -33,6 +33,7 @@ struct VectorLanes {
       return a + b;
     }
   }
+  static FASTPOOL_INLINE Value multiply_add(Value a, Value b, Value c) { return fmadd(a, b, c); }
   static FASTPOOL_INLINE Value larger(Value a, Value b) {
 #ifdef CPU_CAPABILITY_AVX512
     // The instruction gives its second operand if either is NaN, and the mask keeps the first.
@@ -50,6 +51,8 @@ struct VectorLanes {
   }
 
   static FASTPOOL_INLINE Mask equal(Value a, Value b) { return native(a) == native(b); }
+  static FASTPOOL_INLINE Mask less(Value a, Value b) { return native(a) < native(b); }
+  static FASTPOOL_INLINE Mask at_most(Value a, Value b) { return native(a) <= native(b); }
   static FASTPOOL_INLINE Mask beats(Value later, Value best) {
     return (native(later) > native(best)) | ~equal(later, later);
   }

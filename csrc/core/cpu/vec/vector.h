@@ -74,6 +74,9 @@ struct Vectorized {
   Vectorized operator|(Vectorized b) const { return of(bits() | b.bits()); }
   Vectorized operator^(Vectorized b) const { return of(bits() ^ b.bits()); }
 
+  friend FASTPOOL_INLINE Vectorized fmadd(Vectorized a, Vectorized b, Vectorized c) {
+    return a * b + c;
+  }
   friend FASTPOOL_INLINE Vectorized maximum(Vectorized a, Vectorized b) {
     // A NaN in `b` is chosen by the comparison; one in `a` is made by the mask.
     return of(a.lanes > b.lanes ? a.lanes : b.lanes) | a.isnan();

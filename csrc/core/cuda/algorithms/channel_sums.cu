@@ -41,9 +41,9 @@ struct GradientsAtWinners {
 
   FASTPOOL_INLINE auto in(int64_t channel) const {
     const auto factor = [&](Factor row) { return factors[row * channels + channel]; };
-    const ChannelNorm<L> norm{factor(kMean), factor(kScale), factor(kShift)};
-    return [norm, sign = factor(kSign), steps = steps](const Wide<T>* elements) {
-      const Wide<T> centred = norm.centred_winner(elements[1], sign);
+    const ChannelNorm<L> norm{factor(kWinnerMean), factor(kWinnerScale), factor(kShift)};
+    return [norm, steps = steps](const Wide<T>* elements) {
+      const Wide<T> centred = elements[1] - norm.mean;
       const Wide<T> gradient = steps.passed(elements[0], norm.of(centred));
       return Terms<Wide<T>>{gradient, gradient * centred};
     };

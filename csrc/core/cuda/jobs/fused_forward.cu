@@ -48,8 +48,8 @@ class NormCodec : public ChannelCodec<T, Access, Index> {
 
   FASTPOOL_INLINE void enter(Index plane, Index channel) {
     if (!this->has_norm()) return;
-    means_ = this->factor(kMean, plane, channel);
-    scales_ = this->factor(kScale, plane, channel);
+    means_ = this->factor(kWinnerMean, plane, channel);
+    scales_ = this->factor(kWinnerScale, plane, channel);
     shifts_ = this->factor(kShift, plane, channel);
   }
 
@@ -67,9 +67,10 @@ class NormCodec : public ChannelCodec<T, Access, Index> {
         auto z = static_cast<Scalar>(winners.items[i]);
         if (this->has_norm()) {
           const ChannelNorm<L> norm{means_.items[i], scales_.items[i], shifts_.items[i]};
-          z = norm.of(norm.centred_winner(z, norm.scale));
+          z = norm.of(z - norm.mean);
         } else if (this->steps_.passed(1, z) == 0) {
-          state.parts[p].code |= static_cast<int>(kMostOffsetTaps) << (16 * j);
+          // A code of all ones names no tap.
+          state.parts[p].code |= kInPart == 2 ? 0xFF << (16 * j) : kNoWinner;
         }
         results[j] = this->steps_.activated(z);
       }
