@@ -10,12 +10,8 @@ set(FASTPOOL_CUDA_ARCHITECTURES "" CACHE STRING "Those of the core, for messages
 file(GLOB sources CONFIGURE_DEPENDS ops/*.cpp)
 add_library(fastpool SHARED ${sources})
 target_include_directories(fastpool PUBLIC "${PROJECT_SOURCE_DIR}")
-target_include_directories(fastpool SYSTEM PUBLIC "${FASTPOOL_TORCH}/include/torch/csrc/api/include")
-target_link_directories(fastpool PUBLIC "${FASTPOOL_TORCH}/lib")
+target_link_directories(fastpool PUBLIC ${FASTPOOL_TORCH_LIB})
 target_link_libraries(fastpool PUBLIC headers "${FASTPOOL_CORE}" c10 torch_cpu)
-# Without OpenMP, at::parallel_for is silently serial. Its runtime is the one that torch loads.
-target_compile_options(fastpool PRIVATE -fopenmp)
-target_link_options(fastpool PRIVATE -fopenmp)
 
 # Parsing torch's headers is most of the time that this takes to build, so it goes in two parts: the
 # primitives' kernels, and what calls those.

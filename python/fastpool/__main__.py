@@ -7,12 +7,16 @@ import torch
 from fastpool._library import BUILD, LIBRARY_PATH, __version__, native, rebuild_command
 
 
+def _gpus() -> str:
+    try:
+        gpus = map(torch.cuda.get_device_properties, range(torch.cuda.device_count()))
+        return ", ".join(f"{gpu.name} ({gpu.major}.{gpu.minor})" for gpu in gpus) or "none"
+    except RuntimeError as error:
+        return f"none that CUDA can initialise: {error}"
+
+
 def main() -> None:
     cuda = " ".join(BUILD["architectures"]) or f"none, because {BUILD['no_cuda']}"
-    gpus = [
-        "{} ({}.{})".format(torch.cuda.get_device_name(i), *torch.cuda.get_device_capability(i))
-        for i in range(torch.cuda.device_count())
-    ]
     available = ", ".join(native.instruction_sets())
     report = {
         "fastpool": __version__,
@@ -20,8 +24,8 @@ def main() -> None:
         "Python": f"{platform.python_version()} on {platform.system()} {platform.machine()}",
         "instruction set": f"{native.instruction_set()} (of {available})",
         "threads": torch.get_num_threads(),
-        "CUDA architectures": cuda,
-        "GPUs": ", ".join(gpus) or "none",
+        "CUDA architectures": "; ".join([cuda, *BUILD.get("left_out", [])]),
+        "GPUs": _gpus(),
         "op library": LIBRARY_PATH,
         "to rebuild": rebuild_command(),
     }

@@ -1,5 +1,6 @@
 #include "ops/backend.h"
 
+#include <ATen/Context.h>
 #include <ATen/ops/empty.h>
 
 #ifdef FASTPOOL_CUDA_ARCHITECTURES
@@ -31,6 +32,10 @@ const char* missing_cuda_reason() {
 #ifdef FASTPOOL_CUDA_ARCHITECTURES
   return nullptr;
 #else
+  // A ROCm torch calls its devices "cuda" too.
+  if (at::Context::hasROCM()) {
+    return "fastpool has no kernels for AMD GPUs, so their tensors use torch's pooling.";
+  }
   return "fastpool was built without CUDA, so CUDA tensors use torch's pooling. "
          "`python -m fastpool` says why, and gives the command that rebuilds it.";
 #endif
@@ -62,6 +67,11 @@ void Backend::check_launches() const {
               ": it was built for " FASTPOOL_CUDA_ARCHITECTURES
               ". Add this GPU's compute capability to TORCH_CUDA_ARCH_LIST and rebuild with the "
               "command that `python -m fastpool` prints.");
+  TORCH_CHECK(error != cudaErrorUnsupportedPtxVersion, "The driver cannot compile fastpool for ",
+              device_,
+              ", because it is older than the nvcc that built fastpool. Update the driver, or add "
+              "this GPU's compute capability to TORCH_CUDA_ARCH_LIST and rebuild with the command "
+              "that `python -m fastpool` prints.");
   C10_CUDA_CHECK(error);
 #endif
 }

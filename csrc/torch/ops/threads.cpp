@@ -2,16 +2,35 @@
 // `torch.set_num_threads` and ATEN_CPU_CAPABILITY hold for both.
 #include <ATen/Parallel.h>
 #include <ATen/Version.h>
+#include <torch/csrc/stable/c/shim.h>
+
+#include <atomic>
+#include <exception>
 
 #include "core/api.h"
 
 namespace fastpool::ops {
 namespace {
 
+// `at::parallel_for` is inline, and would use the OpenMP of whichever compiler builds this file.
+// Its C form is compiled into torch, but would log an exception and drop it.
 void parallel_for(int64_t begin, int64_t end, int64_t grain, Threads::Work work,
                   const void* context) {
-  at::parallel_for(begin, end, grain,
-                   [=](int64_t first, int64_t past) { work(context, first, past); });
+  std::atomic_flag has_failed;
+  std::exception_ptr failure;
+  auto run = [&](int64_t first, int64_t past) {
+    try {
+      work(context, first, past);
+    } catch (...) {
+      if (!has_failed.test_and_set()) failure = std::current_exception();
+    }
+  };
+  const auto call = [](int64_t first, int64_t past, void* function) {
+    (*static_cast<decltype(run)*>(function))(first, past);
+  };
+  TORCH_CHECK(torch_parallel_for(begin, end, grain, call, &run) == AOTI_TORCH_SUCCESS,
+              "fastpool could not use torch's threads");
+  if (failure) std::rethrow_exception(failure);
 }
 
 [[maybe_unused]] const bool kGiven = [] {
