@@ -1,4 +1,4 @@
-"""Prints what the build needs to know of torch. The user's Python runs this, and not the build's."""
+"""Prints what the build needs to know of torch. The user's own Python runs this."""
 
 import json
 import os

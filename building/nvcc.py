@@ -55,7 +55,7 @@ def _compilers() -> list[Nvcc]:
     home = os.environ.get("CUDA_HOME")
     folders = [f"{home}/bin" if home else f"{os.environ['PATH']}:/usr/local/cuda/bin"]
     for package in metadata.distributions(name="nvidia-cuda-nvcc"):
-        folders += [str(f.locate().parent) for f in package.files or [] if f.name == "nvcc"]
+        folders += [os.path.dirname(f.locate()) for f in package.files or [] if f.name == "nvcc"]
     compilers = []
     for path in filter(None, (shutil.which("nvcc", path=folder) for folder in folders)):
         banner = subprocess.check_output([path, "--version"], text=True)

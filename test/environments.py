@@ -41,6 +41,7 @@ class Environment:
             "TMPDIR": str(folder),
             "CCACHE_BASEDIR": str(folder),
             "UV_SYSTEM_CERTS": "1",
+            "PYTHONDONTWRITEBYTECODE": "",
             # How the code gets there is under test, not the code, so the builds are the smallest.
             "CMAKE_ARGS": "'-DFASTPOOL_LEFT_OUT=avx2;avx512'",
             "FASTPOOL_CUDA": "0",

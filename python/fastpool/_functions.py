@@ -2,6 +2,7 @@
 
 Each function has two bodies. Python runs the first. TorchScript compiles the second alone, where
 `BroadcastingList1` turns an int into a list of one, which the ops take for every axis.
+`_signatures.py` has the types that editors show, and `_docstrings.py` the docstrings.
 """
 
 from collections.abc import Callable, Sequence
@@ -9,9 +10,10 @@ from typing import TYPE_CHECKING, Any, Optional, TypeAlias, TypeVar
 
 import torch
 from torch import Tensor
-from torch._jit_internal import boolean_dispatched
 from torch.overrides import handle_torch_function
 
+from fastpool import _docstrings
+from fastpool import _signatures as typed
 from fastpool._arguments import is_sequence
 from fastpool._calling import caller
 from fastpool._families import POOLINGS
@@ -20,23 +22,34 @@ from fastpool._torch_functions import call_torchs, goes_through_torch
 _Item = TypeVar("_Item")
 if TYPE_CHECKING:
     BroadcastingList1: TypeAlias = _Item | Sequence[_Item]
+    boolean_dispatched: dict[Any, Any]
 else:
-    from torch.jit.annotations import BroadcastingList1
+    try:
+        from torch._jit_internal import BroadcastingList1, boolean_dispatched
+    except ImportError:  # a torch that has dropped TorchScript
+        BroadcastingList1, boolean_dispatched = list, {}
 
 Function = Callable[..., Any]
 
 
-def _published(function: Function, name: str) -> Function:
+def _named(function: Function, name: str) -> Function:
     function.__name__ = function.__qualname__ = name
     function.__module__ = "fastpool.functional"
     return function
 
 
+def _published(function: Function, name: str) -> Any:
+    function.__doc__ = _docstrings.of_function(name, function)
+    # Outside TorchScript a broadcasting list is None, which `help()` would show as its type.
+    shown = function.__annotations__.items()
+    function.__annotations__ = {key: hint for key, hint in shown if hint not in (None, type(None))}
+    return _named(function, name)
+
+
 def _with_optional_indices(
     name: str, values: Function, with_indices: Function, position: int
-) -> tuple[Function, Function]:
+) -> tuple[Any, Any]:
     """Has TorchScript choose between the two by the constant `return_indices`, as for torch's."""
-    with_indices.__doc__ = f"As `{name}`, but always returns the values and their indices."
     choice: dict[str, Any] = {
         "if_true": _published(with_indices, f"{name}_with_indices"),
         "if_false": _copy_of(_published(values, name)),
@@ -54,14 +67,14 @@ def _copy_of(function: Any) -> Function:
         function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
     )
     copy.__annotations__ = function.__annotations__
-    return _published(copy, f"_{function.__name__}")
+    return _named(copy, f"_{function.__name__}")
 
 
 def _op(name: str) -> Any:
     return getattr(torch.ops.fastpool, name)
 
 
-def extreme_pool(name: str) -> tuple[Function, Function]:
+def extreme_pool(name: str) -> tuple[typed.ExtremePool[Tensor], typed.ExtremePool[typed.Pair]]:
     op, indices_op = _op(name), _op(f"{name}_with_indices")
     call, call_for_indices = caller(name), caller(f"{name}_with_indices")
 
@@ -74,10 +87,6 @@ def extreme_pool(name: str) -> tuple[Function, Function]:
         ceil_mode: bool = False,
         return_indices: bool = False,
     ) -> Tensor:
-        """The largest or smallest value in each window, with its index if `return_indices`.
-
-        `padding` may also be "same", "valid", or one (before, after) pair for each axis.
-        """
         if not torch.jit.is_scripting():
             chosen = call_for_indices if return_indices else call
             return chosen(input, kernel_size, stride, padding, dilation, ceil_mode)
@@ -101,7 +110,7 @@ def extreme_pool(name: str) -> tuple[Function, Function]:
     return _with_optional_indices(name, values, with_indices, 6)
 
 
-def avg_pool1d() -> Function:
+def avg_pool1d() -> typed.AvgPool1d:
     op, call = _op("avg_pool1d"), caller("avg_pool1d", "dilated")
 
     def average(
@@ -113,7 +122,6 @@ def avg_pool1d() -> Function:
         count_include_pad: bool = True,
         dilation: BroadcastingList1[int] = 1,
     ) -> Tensor:
-        """The mean of each window. As in torch, 1d has no `divisor_override`."""
         if not torch.jit.is_scripting():
             return call(input, kernel_size, stride, padding, ceil_mode, count_include_pad, dilation)
         steps = kernel_size if stride is None else stride
@@ -122,7 +130,7 @@ def avg_pool1d() -> Function:
     return _published(average, "avg_pool1d")
 
 
-def avg_pool(name: str) -> Function:
+def avg_pool(name: str) -> typed.AvgPool:
     op, call = _op(name), caller(name, "dilated")
 
     def average(
@@ -135,10 +143,6 @@ def avg_pool(name: str) -> Function:
         divisor_override: Optional[int] = None,
         dilation: BroadcastingList1[int] = 1,
     ) -> Tensor:
-        """The mean of each window.
-
-        `padding` may also be "same", "valid", or one (before, after) pair for each axis.
-        """
         counts_pad, divisor = count_include_pad, divisor_override
         if not torch.jit.is_scripting():
             return call(
@@ -150,7 +154,7 @@ def avg_pool(name: str) -> Function:
     return _published(average, name)
 
 
-def sum_pool(name: str) -> Function:
+def sum_pool(name: str) -> typed.SumPool:
     op, call = _op(name), caller(name)
 
     def total(
@@ -161,7 +165,6 @@ def sum_pool(name: str) -> Function:
         dilation: BroadcastingList1[int] = 1,
         ceil_mode: bool = False,
     ) -> Tensor:
-        """The plain sum of each window: partial windows are not rescaled."""
         if not torch.jit.is_scripting():
             return call(input, kernel_size, stride, padding, dilation, ceil_mode)
         steps = kernel_size if stride is None else stride
@@ -170,7 +173,7 @@ def sum_pool(name: str) -> Function:
     return _published(total, name)
 
 
-def lp_pool(name: str) -> Function:
+def lp_pool(name: str) -> typed.LpPool:
     op, call = _op(name), caller(name)
 
     def norm(
@@ -182,10 +185,6 @@ def lp_pool(name: str) -> Function:
         padding: BroadcastingList1[int] = 0,
         dilation: BroadcastingList1[int] = 1,
     ) -> Tensor:
-        """`(sum of x ** p) ** (1 / p)` of each window; for infinite p, the extreme of `abs(x)`.
-
-        `norm_type` may also be a tensor, such as a parameter with one exponent for each channel.
-        """
         if not torch.jit.is_scripting():
             return call(input, norm_type, kernel_size, stride, ceil_mode, padding, dilation)
         steps = kernel_size if stride is None else stride
@@ -194,11 +193,10 @@ def lp_pool(name: str) -> Function:
     return _published(norm, name)
 
 
-def adaptive_avg_pool(name: str) -> Function:
+def adaptive_avg_pool(name: str) -> typed.AdaptiveAvgPool:
     op, call = _op(name), caller(name)
 
     def average(input: Tensor, output_size: BroadcastingList1[int]) -> Tensor:
-        """The means of windows that give `output_size`, in which None keeps an axis."""
         if not torch.jit.is_scripting():
             return call(input, output_size)
         return op(input, output_size)
@@ -206,14 +204,15 @@ def adaptive_avg_pool(name: str) -> Function:
     return _published(average, name)
 
 
-def adaptive_extreme_pool(name: str) -> tuple[Function, Function]:
+def adaptive_extreme_pool(
+    name: str,
+) -> tuple[typed.AdaptiveExtremePool[Tensor], typed.AdaptiveExtremePool[typed.Pair]]:
     op, indices_op = _op(f"{name}_values"), _op(f"{name}_with_indices")
     call, call_for_indices = caller(f"{name}_values"), caller(f"{name}_with_indices")
 
     def values(
         input: Tensor, output_size: BroadcastingList1[int], return_indices: bool = False
     ) -> Tensor:
-        """The extremes of windows that give `output_size`, in which None keeps an axis."""
         if not torch.jit.is_scripting():
             return (call_for_indices if return_indices else call)(input, output_size)
         return op(input, output_size)
@@ -228,7 +227,7 @@ def adaptive_extreme_pool(name: str) -> tuple[Function, Function]:
     return _with_optional_indices(name, values, with_indices, 2)
 
 
-def max_unpool(name: str) -> Function:
+def max_unpool(name: str) -> typed.MaxUnpool:
     op, call = _op(name), caller(name, "from_window")
 
     def unpool(
@@ -239,7 +238,6 @@ def max_unpool(name: str) -> Function:
         padding: BroadcastingList1[int] = 0,
         output_size: Optional[BroadcastingList1[int]] = None,
     ) -> Tensor:
-        """Puts each value at its index, among zeros. Of values with one index, the last stays."""
         if not torch.jit.is_scripting():
             return call(input, indices, kernel_size, stride, padding, output_size)
         steps = kernel_size if stride is None else stride
@@ -275,7 +273,9 @@ def _fractional_samples(input: Tensor, rank: int, given: Optional[Tensor]) -> Te
     return torch.rand(batch, channels, rank, dtype=input.dtype, device=input.device)
 
 
-def fractional_max_pool(name: str) -> tuple[Function, Function]:
+def fractional_max_pool(
+    name: str,
+) -> tuple[typed.FractionalMaxPool[Tensor], typed.FractionalMaxPool[typed.Pair]]:
     op, indices_op = _op(f"{name}_values"), _op(f"{name}_with_indices")
     call, call_for_indices = caller(f"{name}_values"), caller(f"{name}_with_indices")
     pooling = POOLINGS[name]
@@ -308,7 +308,6 @@ def fractional_max_pool(name: str) -> tuple[Function, Function]:
         return_indices: bool = False,
         _random_samples: Optional[Tensor] = None,
     ) -> Tensor:
-        """The max of randomly spaced windows that give `output_size`, or `output_ratio`."""
         if not torch.jit.is_scripting():
             return run(
                 input, kernel_size, output_size, output_ratio, return_indices, _random_samples

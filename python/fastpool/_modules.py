@@ -3,6 +3,8 @@
 A scripted `forward` calls the op itself, so that TorchScript picks the overload for its padding.
 """
 
+from __future__ import annotations
+
 from typing import TYPE_CHECKING, Any, cast
 
 import torch
@@ -12,6 +14,7 @@ from fastpool import functional
 from fastpool._arguments import to_padding
 from fastpool._families import MODULES
 from fastpool._forwards import Forward
+from fastpool._signatures import OutputSize, Padding, Size
 from fastpool._torch_functions import is_everywhere
 
 
@@ -23,7 +26,7 @@ class AnyPadding(torch.nn.Module):
     def _padding_and_dilation(self) -> tuple[Any, Any]:
         return self.padding, self.dilation
 
-    def __prepare_scriptable__(self) -> "AnyPadding":
+    def __prepare_scriptable__(self) -> AnyPadding:
         """Stores the padding as the ops take it: one argument, and perhaps one more at the end."""
         name = type(self).__name__
         rank = next(
@@ -44,10 +47,10 @@ class SumPool(AnyPadding):
 
     def __init__(
         self,
-        kernel_size: Any,
-        stride: Any = None,
-        padding: Any = 0,
-        dilation: Any = 1,
+        kernel_size: Size,
+        stride: Size | None = None,
+        padding: Padding = 0,
+        dilation: Size = 1,
         ceil_mode: bool = False,
     ) -> None:
         super().__init__()
@@ -61,21 +64,36 @@ class SumPool(AnyPadding):
         return _describe(self, "kernel_size", "stride", "padding", "dilation", "ceil_mode")
 
 
+class MaxPool(AnyPadding):
+    # torch's constructor does the work, but its annotations allow only torch's padding.
+    def __init__(
+        self,
+        kernel_size: Size,
+        stride: Size | None = None,
+        padding: Padding = 0,
+        dilation: Size = 1,
+        return_indices: bool = False,
+        ceil_mode: bool = False,
+    ) -> None:
+        super().__init__(kernel_size, stride, padding, dilation, return_indices, ceil_mode)
+
+
 # Not a subclass of torch's max modules, or tools that look for those would take it for one.
 class MinPool(AnyPadding):
     __constants__ = torch.nn.MaxPool2d.__constants__
 
     def __init__(
         self,
-        kernel_size: Any,
-        stride: Any = None,
-        padding: Any = 0,
-        dilation: Any = 1,
+        kernel_size: Size,
+        stride: Size | None = None,
+        padding: Padding = 0,
+        dilation: Size = 1,
         return_indices: bool = False,
         ceil_mode: bool = False,
     ) -> None:
         super().__init__()
-        like = torch.nn.MaxPool2d(kernel_size, stride, padding, dilation, return_indices, ceil_mode)
+        window: Any = (kernel_size, stride, padding, dilation, return_indices, ceil_mode)
+        like = torch.nn.MaxPool2d(*window)
         for name in like.__constants__:
             setattr(self, name, getattr(like, name))
 
@@ -85,7 +103,7 @@ class MinPool(AnyPadding):
 class AdaptiveMinPool(torch.nn.Module):
     __constants__ = torch.nn.AdaptiveMaxPool2d.__constants__
 
-    def __init__(self, output_size: Any, return_indices: bool = False) -> None:
+    def __init__(self, output_size: OutputSize, return_indices: bool = False) -> None:
         super().__init__()
         self.output_size = output_size
         self.return_indices = return_indices
@@ -121,12 +139,12 @@ class _Dilated(AnyPadding):
 class AvgPool1d(_Dilated):
     def __init__(
         self,
-        kernel_size: Any,
-        stride: Any = None,
-        padding: Any = 0,
+        kernel_size: Size,
+        stride: Size | None = None,
+        padding: Padding = 0,
         ceil_mode: bool = False,
         count_include_pad: bool = True,
-        dilation: Any = 1,
+        dilation: Size = 1,
     ) -> None:
         super().__init__(kernel_size, stride, padding, ceil_mode, count_include_pad)
         if isinstance(padding, str):
@@ -137,13 +155,13 @@ class AvgPool1d(_Dilated):
 class AvgPool(_Dilated):
     def __init__(
         self,
-        kernel_size: Any,
-        stride: Any = None,
-        padding: Any = 0,
+        kernel_size: Size,
+        stride: Size | None = None,
+        padding: Padding = 0,
         ceil_mode: bool = False,
         count_include_pad: bool = True,
         divisor_override: int | None = None,
-        dilation: Any = 1,
+        dilation: Size = 1,
     ) -> None:
         super().__init__(
             kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
@@ -155,11 +173,11 @@ class LPPool(_Dilated):
     def __init__(
         self,
         norm_type: float,
-        kernel_size: Any,
-        stride: Any = None,
+        kernel_size: Size,
+        stride: Size | None = None,
         ceil_mode: bool = False,
-        padding: Any = 0,
-        dilation: Any = 1,
+        padding: Padding = 0,
+        dilation: Size = 1,
     ) -> None:
         super().__init__(norm_type, kernel_size, stride, ceil_mode)
         self._add(dilation, padding)

@@ -22,23 +22,59 @@ def _update(add: object = None, remove: object = None, clear: bool = False) -> N
 
 
 def enable() -> None:
-    """Sends torch's pooling calls to fastpool, in every thread, until `disable()`."""
+    """Sends torch's pooling calls to fastpool, in every thread, until `disable()`.
+
+    Models need no change: `torch.nn`, `torch.nn.functional` and `torch.compile` all follow.
+
+    Example:
+        >>> import torch, fastpool
+        >>> fastpool.enable()
+        >>> torch.nn.MaxPool1d(2)(torch.tensor([[1.0, 5.0, 4.0, 2.0]]))
+        tensor([[5., 4.]])
+        >>> fastpool.disable()
+    """
     _update(add=enable)
 
 
 def disable() -> None:
-    """Gives pooling back to torch, whatever had enabled fastpool."""
+    """Gives pooling back to torch, whatever had enabled fastpool.
+
+    Modules that `convert` changed, and fastpool's own functions, still use fastpool.
+
+    Example:
+        >>> import fastpool
+        >>> fastpool.enable()
+        >>> fastpool.disable()
+        >>> fastpool.is_enabled()
+        False
+    """
     _update(clear=True)
 
 
 def is_enabled() -> bool:
-    """Whether torch's pooling calls now go to fastpool."""
+    """Whether torch's pooling calls now go to fastpool.
+
+    Example:
+        >>> import fastpool
+        >>> with fastpool.enabled():
+        ...     fastpool.is_enabled()
+        True
+    """
     return bool(_holders)
 
 
 @contextlib.contextmanager
 def enabled() -> Iterator[None]:
-    """Enables fastpool for a block. Blocks may nest, and may overlap between threads."""
+    """Enables fastpool for a block. Blocks may nest, and may overlap between threads.
+
+    While any block is open, fastpool is enabled for every thread.
+
+    Example:
+        >>> import torch, fastpool
+        >>> with fastpool.enabled():
+        ...     torch.nn.functional.avg_pool1d(torch.tensor([[1.0, 5.0, 4.0, 2.0]]), 2)
+        tensor([[3., 3.]])
+    """
     holder = object()
     _update(add=holder)
     try:

@@ -4,6 +4,7 @@ Code that swapped its import uses the class to build modules, to test them and t
 the class builds a converted module of torch's class where it can, and otherwise answers as torch's.
 """
 
+import inspect
 from abc import ABCMeta
 from typing import Any
 
@@ -37,6 +38,12 @@ class StandInType(ABCMeta):
         if not torch.compiler.is_dynamo_compiling():
             _settle(module)
         return module
+
+    @property
+    def __signature__(cls) -> inspect.Signature:
+        """The constructor's, or `help()` would show that of `__call__` above."""
+        signature = inspect.signature(cls.__init__)  # type: ignore[misc]
+        return signature.replace(parameters=list(signature.parameters.values())[1:])
 
     def __instancecheck__(cls, instance: Any) -> bool:
         torchs = _torchs_class(cls)
