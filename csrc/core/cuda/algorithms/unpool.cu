@@ -147,14 +147,15 @@ const int64_t* unpool_with(const Unpooling& problem, Runtime& runtime) {
   const int64_t* refused = nullptr;
   MoveByOwners<Index, Bits> kernel{tensors, owners, Divider(static_cast<Index>(problem.pooled)),
                                    static_cast<Index>(problem.unpooled), &refused};
-  for (const auto& [pass, count] : {std::pair(Pass::kClear, unpooled),
-                                    {Pass::kClaim, pooled},
-                                    {Pass::kMove, tensors.forward ? unpooled : pooled}}) {
+  const auto run = [&](Pass pass, int64_t count) {
     kernel.pass = pass;
     kernel.count = static_cast<Index>(count);
     kernel.threads = static_cast<Index>(std::min(count, tuning::kResidentThreads));
     launch(kernel, kernel.threads, runtime);
-  }
+  };
+  run(Pass::kClear, unpooled);
+  run(Pass::kClaim, pooled);
+  run(Pass::kMove, tensors.forward ? unpooled : pooled);
   return refused;
 }
 
