@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from users_torch import Torch
 
-OLDEST_ARCHITECTURE = 70  # the kernels use instructions that older GPUs lack
+OLDEST_ARCHITECTURE = 70  # the kernels take `__grid_constant__` parameters
 # With no GPU to ask: code for Ampere and Ada, which the driver recompiles for any later GPU.
 DEFAULT_FLAGS = [f"-gencode=arch=compute_80,code={code}_80" for code in ("compute", "sm")]
 
