@@ -56,6 +56,10 @@ class Environment:
         self.run("micromamba", "create", "-y", "-p", self.prefix, "-c", "conda-forge", *packages)
         return self
 
+    def delete_source(self):
+        shutil.rmtree(self.source)
+        self.source.mkdir()
+
     def run(self, *command, fails=False, **variables):
         variables = {name: str(value) for name, value in (self.variables | variables).items()}
         result = subprocess.run(
@@ -76,8 +80,7 @@ class Environment:
         return self.run("uv", "pip", "install", "--python", self.python, *arguments, **options)
 
     def elsewhere(self, *arguments, **options):
-        """Runs Python outside the source, which may be gone."""
-        self.source.mkdir(exist_ok=True)
+        """Runs Python outside the source."""
         return self.run("env", "-C", self.folder, self.python, *arguments, **options)
 
     def working_torch_version(self, **variables):

@@ -108,7 +108,7 @@ def test_an_sdist_that_is_then_deleted(older):
     older.uv("build")
     older.run(older.python, "-m", "build", "--sdist")  # whose environment has no torch
     older.pip("install", "--no-cache-dir", *older.source.glob("dist/*.tar.gz"))
-    shutil.rmtree(older.source)
+    older.delete_source()
     check_before_and_after_an_upgrade(older)
 
 
@@ -138,7 +138,7 @@ def test_wheels_for_two_releases_of_torch(older):
 def test_a_wheel_rebuilds_from_the_source_that_it_holds(older):
     older.pip("wheel", "--no-deps", ".")
     older.uv(*older.source.glob("fastpool-*.whl"))
-    shutil.rmtree(older.source)
+    older.delete_source()
     older.uv(f"torch=={NEWER_TORCH}")
     message = older.elsewhere("-c", "import fastpool", fails=True)
     older.run("sh", "-c", message.splitlines()[-1])
