@@ -72,6 +72,8 @@ constexpr int64_t kLongestShift = 64;
 constexpr double kTapsPerRoutedResult = 2;
 constexpr double kTapsPerScatter = 1.25;
 constexpr double kTapsPerScatteredChannel = 5;
+// The elements that are turned in the time of one tap in a vector of its own.
+constexpr double kTurnedPerTap = 3;
 // Transposing a vector's worth of rows pays once this many of them are real.
 constexpr int64_t kFewestTurnedRows = 2;
 

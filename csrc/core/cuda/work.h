@@ -25,10 +25,7 @@ inline double mean_taps(const Geometry<int64_t>& geometry, Direction to) {
 // A bound on the sources of one result.
 inline double most_taps(const Geometry<int64_t>& geometry, Direction to) {
   double taps = 1;
-  for (const Axis<int64_t>& axis : geometry.axes) {
-    const int64_t most = axis.most_taps(to);
-    taps *= static_cast<double>(axis.is_regular() ? std::min(most, axis.kernel) : most);
-  }
+  for (const Axis<int64_t>& axis : geometry.axes) taps *= static_cast<double>(axis.most_taps(to));
   return taps;
 }
 

@@ -61,8 +61,9 @@ struct AxisShape {
   // A bound on the sources of one result.
   Index most_taps(Direction to) const {
     if (to == Direction::kForward) return std::min(kernel, input);
-    return std::min(kind == AxisKind::kAdaptive ? output / input + 2 : ceil_div(extent(), stride),
-                    output);
+    if (kind == AxisKind::kAdaptive) return std::min(output / input + 2, output);
+    const Index readers = std::min(ceil_div(extent(), stride), output);
+    return is_regular() ? std::min(readers, kernel) : readers;
   }
 
   FASTPOOL_INLINE Index sources(Direction to) const {

@@ -211,7 +211,13 @@ class Planner {
       const bool is_one_run = axis.is_regular() && axis.stride == 1 && !axis.codes_are_indices &&
                               axis.output > 1 &&
                               (has_one_channel ? axis.dilation >= vectors_.lanes : has_few_taps);
-      return possible_and(!is_one_run && (has_one_channel || axis.output > 1));
+      // A turn moves every element of a row, even where the windows skip most of them.
+      const double taps = static_cast<double>(axis.most_taps(Direction::kForward)) *
+                          static_cast<double>(axis.output);
+      const bool is_sparse = !slides && taps * tuning::kTurnedPerTap <
+                                            static_cast<double>(axis.input * geometry_.inner);
+      return possible_and(!is_one_run && !(is_sparse && forward()) &&
+                          (has_one_channel || axis.output > 1));
     };
     return choose({{Choice::kAlong, along},
                    {Choice::kReduce, reduce},

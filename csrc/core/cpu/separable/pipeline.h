@@ -130,6 +130,9 @@ class Pipeline {
     const Pass& pass = plan_.passes[0];
     if (pass.method != Choice::kAcross) return pass.method == Choice::kReduce;
     const int dim = dim_of(pass.axis);
+    Box read = box;
+    read.size[dim] = tile.table(pass.axis).sources_read;
+    if (read.end() + kLanes<State> <= source_.view().reach()) return true;
     const Extent size = size_after(pass, tile, box);
     const bool to_tensor = plan_.pass_count == 1 && !job_.closes();
     return Sweep(box, to_tensor ? tile.result() : Box::dense(size), dim).width() >= kLanes<State>;

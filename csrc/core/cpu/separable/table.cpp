@@ -76,6 +76,12 @@ void fill_runs(Table& table, const Axis<int64_t>& axis, Direction to, const Pass
     run.length += last - x;
     x = last;
   }
+  table.sources_read = 0;
+  for (const Run& run : table.runs) {
+    const int64_t first = run.first + std::max<int64_t>((run.length - 1) * run.advance, 0);
+    if (run.taps > 0)
+      table.sources_read = std::max(table.sources_read, first + (run.taps - 1) * table.step + 1);
+  }
   table.has_short_runs = !pass.fans && most_taps <= tuning::kBranches &&
                          std::ssize(table.runs) * tuning::kShortRun > table.results.count;
 }

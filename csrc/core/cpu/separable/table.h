@@ -65,6 +65,7 @@ struct Table {
   int64_t code_step = 0;
   int64_t code_range = 1;
   int64_t most_taps = 0;
+  int64_t sources_read = 0;  // up to the last that is a tap, which a dilation may leave far short
   SmallVector<Run, 4> runs;  // all of length 1 for a pass that slides
   int64_t first_pivot = 0;
   bool is_long = false;

@@ -35,13 +35,12 @@ struct Plane {
   int64_t inner() const { return kPlanar ? 1 : channels; }
 };
 
-// Fills the pixels [first, end). It zeroes only just ahead of the indices, so that the result
-// passes through the cache once.
+// Fills the pixels [first, end), which are zero up to `zeroed`. It zeroes only just ahead of the
+// indices, so that the result passes through the cache once.
 template <class Bits, bool kPlanar>
-const int64_t* place_values(const Plane<Bits, kPlanar> plane, int64_t first, int64_t end) {
+const int64_t* place_values(const Plane<Bits, kPlanar> plane, int64_t first, int64_t zeroed,
+                            int64_t end) {
   const int64_t inner = plane.inner();
-  const int64_t ahead = ceil_div(tuning::kUnpoolZerosAhead, inner);
-  int64_t zeroed = first;
   const auto zero_up_to = [&](int64_t pixel) {
     std::memset(plane.result + zeroed * inner, 0, (pixel - zeroed) * inner * sizeof(Bits));
     zeroed = pixel;
@@ -53,12 +52,12 @@ const int64_t* place_values(const Plane<Bits, kPlanar> plane, int64_t first, int
       if (!is_in(index, first, zeroed)) {
         if (!is_in(index, 0, plane.unpooled)) return plane.indices + at;
         if (!is_in(index, first, end)) continue;
-        zero_up_to(std::min(index + ahead, end));
+        zero_up_to(std::min(index + ceil_div(tuning::kUnpoolZerosAhead, inner), end));
       }
       plane.result[index * inner + c] = plane.source[at];
     }
   }
-  zero_up_to(end);
+  if (zeroed < end) zero_up_to(end);
   return nullptr;
 }
 
@@ -98,15 +97,24 @@ const int64_t* unpool_as(const Unpooling& problem) {
     // Each plane has a mark of its own, so the marks are cleared only when those run out.
     constexpr int64_t kMarks = 255;
     std::vector<uint8_t> marks;
-    for (int64_t i = begin; i < end; ++i) {
-      const Plane<Bits, kPlanar> plane(problem, i / parts);
-      const int64_t first = i % parts * share;
+    // Small planes are zeroed many at a time.
+    const int64_t size = problem.unpooled * problem.inner;
+    const int64_t together = forward && parts == 1 ? tuning::kUnpoolZerosAhead / size : 0;
+    const Divider<int64_t> by_parts(parts);
+    for (int64_t i = begin, zeroed = begin; i < end; ++i) {
+      int64_t number = i;
+      const int64_t first = by_parts.peel(number) * share;
       const int64_t count = std::min(share, whole - first);
+      const Plane<Bits, kPlanar> plane(problem, number);
+      if (together > 0 && i == zeroed) {
+        zeroed = std::min(i + together, end);
+        std::memset(plane.result, 0, (zeroed - i) * size * sizeof(Bits));
+      }
       const auto mark = static_cast<uint8_t>((i - begin) % kMarks + 1);
       if (!forward && mark == 1) marks.assign(problem.unpooled * share, 0);
-      const int64_t* const index = forward
-                                       ? place_values(plane, first, first + count)
-                                       : take_gradients(plane, {first, count}, marks.data(), mark);
+      const int64_t* const index =
+          forward ? place_values(plane, first, together > 0 ? count : first, first + count)
+                  : take_gradients(plane, {first, count}, marks.data(), mark);
       if (index != nullptr) refused = index;
     }
   });

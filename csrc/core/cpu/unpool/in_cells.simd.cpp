@@ -64,9 +64,10 @@ void gather_chunk(const Unpooling& problem, const Cells& cells, Cells::Chunk chu
 
 bool unpool_in_cells(const Unpooling& problem, Runtime& runtime) {
   const auto windows = Cells::windows_of(problem);
-  // With one channel, a forward that follows each index already writes in the order of memory.
-  const bool gains = L::kCount >= tuning::kFewestIndexLanes &&
-                     (problem.inner > 1 || problem.direction == Direction::kBackward);
+  // With one channel, following each index writes in the order of memory, unless planes are tiny.
+  const bool gains =
+      L::kCount >= tuning::kFewestIndexLanes && (problem.inner > 1 || problem.pooled < L::kCount ||
+                                                 problem.direction == Direction::kBackward);
   if (!windows || !takes(Choice::kCells, possible_and(gains))) {
     return false;
   }

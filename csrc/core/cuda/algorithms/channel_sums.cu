@@ -140,7 +140,7 @@ struct MergeParts {
     State state;
     for (Index part = worker; part < parts; part += workers) {
       const Terms<Wide<T>> sums = part_sums[part * channels + channel];
-      state.merge({sums.first, sums.second});
+      state.merge(State{sums.first, sums.second});
     }
     return state;
   }
