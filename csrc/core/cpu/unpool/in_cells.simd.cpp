@@ -64,7 +64,11 @@ void gather_chunk(const Unpooling& problem, const Cells& cells, Cells::Chunk chu
 
 bool unpool_in_cells(const Unpooling& problem, Runtime& runtime) {
   const auto windows = Cells::windows_of(problem);
-  if (!windows || !takes(Choice::kCells, possible_and(L::kCount >= tuning::kFewestIndexLanes))) {
+  // With one channel, following each index writes in the order of memory, unless planes are tiny.
+  const bool gains =
+      L::kCount >= tuning::kFewestIndexLanes && (problem.inner > 1 || problem.pooled < L::kCount ||
+                                                 problem.direction == Direction::kBackward);
+  if (!windows || !takes(Choice::kCells, possible_and(gains))) {
     return false;
   }
   const Cells cells(problem, L::kCount);
