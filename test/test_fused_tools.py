@@ -1,5 +1,6 @@
 """Fused models and the fused functions under torch's tools, and their arguments."""
 
+import inspect
 import io
 
 import numpy as np
@@ -13,6 +14,7 @@ from torch.utils.checkpoint import checkpoint
 
 import fastpool
 import fastpool.functional as F
+from fastpool._fused_functions import FusedAdaptiveMaxPool, FusedMaxPool
 from fused_networks import (
     Stem,
     assert_same,
@@ -196,6 +198,18 @@ def test_each_form_of_padding(padding):
     x = image()
     expected = F.max_pool2d(x.relu(), 3, 2, padding)
     assert_close(F.fused_max_pool2d(x, 3, 2, padding), expected, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize(
+    ("function", "protocol"),
+    [(F.fused_max_pool2d, FusedMaxPool), (F.fused_adaptive_max_pool2d, FusedAdaptiveMaxPool)],
+)
+def test_declared_signatures_are_the_real_ones(function, protocol):
+    real, (_, *declared) = (
+        [(each.name, each.default) for each in inspect.signature(callable).parameters.values()]
+        for callable in (function, protocol.__call__)
+    )
+    assert declared == real
 
 
 def test_none_keeps_an_axis():

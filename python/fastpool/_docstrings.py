@@ -52,6 +52,15 @@ _ARGUMENTS = {
         "Numbers in [0, 1), of shape `(batch, channels, {rank})`, that place the windows. The "
         "default is a new random draw in each call."
     ),
+    "running_mean": "The norm's mean for each channel, updated in place if `use_batch_stats`.",
+    "running_var": "The norm's variance for each channel, updated in the same way.",
+    "weight": "The norm's scale for each channel, which may be negative or zero.",
+    "bias": "The norm's shift for each channel.",
+    "use_batch_stats": "Whether to normalize by the statistics of `input`, as in training.",
+    "momentum": "The share of the batch's statistics in the updated running ones.",
+    "eps": "What is added to the variance.",
+    "activation": '`"none"`, `"relu"`, `"relu6"` or `"leaky_relu"`.',
+    "negative_slope": 'The slope of `"leaky_relu"` below zero.',
 }
 #: Where an argument means something else for one kind of window.
 _ARGUMENTS_BY_WINDOWS = {
@@ -108,18 +117,25 @@ def _joined(summary: str, sections: dict[str, list[str]]) -> str:
 
 
 def of_function(name: str, function: Callable[..., Any]) -> str:
-    pooling = POOLINGS[name]
+    pooling = POOLINGS[name.removeprefix("fused_")]
+    summary = _summary(pooling)
     special = {
         "norm_type": f"{_ARGUMENTS['norm_type']} It may be a tensor, such as a parameter with one "
         "exponent for each channel."
     }
     if pooling.with_indices:
         special["return_indices"] = "Has no effect."
+    if name not in POOLINGS:
+        summary += (
+            " A batch norm and an activation come first, with no full-size tensors between. The "
+            "norm is applied if `use_batch_stats` is true or `running_mean` is given."
+        )
+        special["input"] = "A tensor of shape `(batch, channels, {axes})`."
     sections = {
         "Args": _arguments(pooling, function, **special),
         "Example": _example(pooling, f"fastpool.functional.{name}({{tensors}}, {{arguments}})"),
     }
-    return _joined(_summary(pooling), sections)
+    return _joined(summary, sections)
 
 
 def of_module(cls: Any) -> str:
