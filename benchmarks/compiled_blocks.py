@@ -12,7 +12,8 @@ import torch
 from torch import Tensor, nn
 
 import fastpool
-from timing import default_device, describe_machine, keep_freed_memory, take_turns
+from fastpool._measuring import take_turns
+from timing import default_device, describe_machine, keep_freed_memory
 
 
 class Gate(nn.Module):

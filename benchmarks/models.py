@@ -12,8 +12,8 @@ import torch.distributed as dist
 import torchvision
 
 import fastpool
-from fastpool._measuring import Speedup, memory_of
-from timing import Step, default_device, describe_machine, keep_freed_memory, take_turns
+from fastpool._measuring import Speedup, memory_of, take_turns
+from timing import Step, default_device, describe_machine, keep_freed_memory
 from training import Trainer, without_and_with_fastpool
 
 NETWORKS = {"inception_v3": 299, "googlenet": 224, "vgg16": 224, "resnet18": 224, "resnet50": 224}

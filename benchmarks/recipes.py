@@ -7,8 +7,8 @@ import statistics
 from pathlib import Path
 from typing import Any
 
-from fastpool._measuring import Speedup
-from timing import default_device, describe_machine, keep_freed_memory, take_turns
+from fastpool._measuring import Speedup, take_turns
+from timing import default_device, describe_machine, keep_freed_memory
 
 PAGE = Path(__file__).parent.parent / "docs/recipes.md"
 #: The page defines `usual_<recipe>`, `our_<recipe>` and this input for each.

@@ -58,7 +58,9 @@ def _as_view(tensor: Tensor, view: str, layout: str) -> Tensor:
         larger = lay_out(tensor.new_zeros(batch, 2 * channels, *sizes), layout)
         return larger[:, channels:].copy_(tensor)
     larger = lay_out(tensor.new_zeros(batch, channels, *(size + 4 for size in sizes)), layout)
-    return larger[(..., *[slice(2, -2)] * len(sizes))].copy_(tensor)
+    for dim, size in enumerate(sizes, 2):
+        larger = larger.narrow(dim, 2, size)
+    return larger.copy_(tensor)
 
 
 def lay_out(tensor: Tensor, layout: str) -> Tensor:

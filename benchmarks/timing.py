@@ -5,15 +5,14 @@ import datetime
 import platform
 import statistics
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
 
 from fastpool._library import native
-
-Step = Callable[[], Any]
+from fastpool._measuring import Step, seconds
 
 
 def default_device() -> str:
@@ -42,24 +41,6 @@ def describe_machine(device: str) -> dict[str, Any]:
         "torch": torch.__version__,
         "date": str(datetime.date.today()),
     }
-
-
-def seconds(step: Step, device: str = "cpu") -> float:
-    synchronize = torch.get_device_module(device).synchronize
-    synchronize()
-    start = time.perf_counter()
-    step()
-    synchronize()
-    return time.perf_counter() - start
-
-
-def take_turns(steps: Mapping[str, Step], rounds: int, device: str) -> dict[str, list[float]]:
-    """Seconds for each step in each round. The order flips, so that drift favours none."""
-    times: dict[str, list[float]] = {name: [] for name in steps}
-    for index in range(rounds):
-        for name in list(steps)[:: -1 if index % 2 else 1]:
-            times[name].append(seconds(steps[name], device))
-    return times
 
 
 def cpu_microseconds(step: Step, budget: float) -> float:

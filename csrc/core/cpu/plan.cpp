@@ -118,7 +118,7 @@ bool gains_from_planes_as_channels(const Problem& problem, int vector_bytes) {
   const Geometry<int64_t>& geometry = problem.geometry;
   const int64_t group = planes_in_group(problem);
   const auto element_bytes = static_cast<int>(size_of(problem.dtype));
-  const auto few_bytes = static_cast<int64_t>(tuning::kEmptyVectorShare * vector_bytes);
+  const auto few_bytes = static_cast<int64_t>(tuning::kEmptyVectorFraction * vector_bytes);
   if (!has_planes_for_group(problem, group) || geometry.inner * element_bytes > few_bytes) {
     return false;
   }
@@ -128,7 +128,7 @@ bool gains_from_planes_as_channels(const Problem& problem, int vector_bytes) {
   const int lanes = vectors.lanes;
   const bool has_winners = vectors.has_code;
   const bool gains_much =
-      has_winners || row * vectors.lane_bytes <= tuning::kEmptyVectorShare * few_bytes;
+      has_winners || row * vectors.lane_bytes <= tuning::kEmptyVectorFraction * few_bytes;
   const int64_t most_bytes = gains_much ? tuning::kMostStagedBytes : tuning::kMostScratchBytes;
   if (plane_bytes_of(problem) > most_bytes / group) return false;
   if (has_winners && problem.direction == Direction::kBackward) {

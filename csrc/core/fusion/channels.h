@@ -109,12 +109,12 @@ class ChannelFinisher {
     const double inverse_deviation =
         read(fusion_.factors, kInverseDeviation * fusion_.channels + channel);
     const double scale = read(fusion_.factors, kScale * fusion_.channels + channel);
-    const double share = -scale / static_cast<double>(layout_.per_channel);
+    const double per_element = -scale / static_cast<double>(layout_.per_channel);
     const double of_weight = (scale < 0 ? -sums.second : sums.second) * inverse_deviation;
     write(fusion_.weight_gradient, 0, channel, of_weight);
     write(fusion_.bias_gradient, 0, channel, sums.first);
-    write(fusion_.batch_terms, kBatchSlope, channel, share * of_weight * inverse_deviation);
-    write(fusion_.batch_terms, kBatchOffset, channel, share * sums.first);
+    write(fusion_.batch_terms, kBatchSlope, channel, per_element * of_weight * inverse_deviation);
+    write(fusion_.batch_terms, kBatchOffset, channel, per_element * sums.first);
   }
 
   Fusion fusion_;

@@ -32,7 +32,7 @@ Tensor max(DispatchKeySet keys, const Tensor& self, Sizes axes, Samples samples,
   if (!is_differentiated(self)) {
     return below_autograd(handles().max, keys, self, axes, samples, smallest, channels_last);
   }
-  const at::ScalarType type = winner_type(Axes("_max", axes).narrowest_winners());
+  const at::ScalarType type = winner_type(Axes("_max", axes).smallest_winners());
   return std::get<0>(argmax(keys, self, axes, samples, smallest, false, type, channels_last));
 }
 

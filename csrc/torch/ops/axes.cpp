@@ -86,7 +86,7 @@ bool Axes::can_record(Winners format) const {
   return plane <= std::numeric_limits<int32_t>::max();
 }
 
-Winners Axes::narrowest_winners() const {
+Winners Axes::smallest_winners() const {
   const bool knows_windows = are_concrete() || axes_[0].kind != AxisKind::kAdaptive;
   if (knows_windows && can_record(Winners::kOffset8)) return Winners::kOffset8;
   return are_concrete() && can_record(Winners::kIndex32) ? Winners::kIndex32 : Winners::kIndex64;

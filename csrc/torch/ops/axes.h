@@ -52,8 +52,8 @@ class Axes {
   bool are_fractional() const { return axes_[0].kind == AxisKind::kFractional; }
   double kernel_volume() const;
 
-  // The narrowest record of winners that is sure to do.
-  Winners narrowest_winners() const;
+  // The smallest record of winners that is sure to do.
+  Winners smallest_winners() const;
   // So far as is known: the kernel checks again.
   bool can_record(Winners format) const;
 

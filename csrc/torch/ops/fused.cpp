@@ -71,9 +71,8 @@ class Chain {
   bool can_differentiate() const {
     const bool for_backward = needs_backward(input_) || (weight_ && needs_backward(*weight_)) ||
                               (bias_ && needs_backward(*bias_));
-    return !for_backward ||
-           primitive::has_fused_backward(Axes(call_.op(), axes_).narrowest_winners(), has_norm_,
-                                         activation_);
+    return !for_backward || primitive::has_fused_backward(
+                                Axes(call_.op(), axes_).smallest_winners(), has_norm_, activation_);
   }
 
   // Arguments that are wrong are also left to the steps apart, which raise torch's errors.
@@ -99,7 +98,8 @@ class Chain {
       }
       type = tensor.scalar_type();
     }
-    const bool has_fixed_stats = !mean_ || !(mean_->requires_grad() || variance_->requires_grad());
+    const bool has_fixed_stats =
+        !mean_ || !variance_ || !(mean_->requires_grad() || variance_->requires_grad());
     return call_.is_batched() && has_fixed_stats && call_[kEps].toDouble() > 0 &&
            (!type || type == input_.scalar_type() || type == wide());
   }

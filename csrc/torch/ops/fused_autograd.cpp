@@ -14,7 +14,7 @@ FusedResults differentiate_fused_max(c10::DispatchKeySet keys, const Tensor& sel
                                      bool use_batch_stats, double eps, int64_t activation,
                                      double negative_slope, bool for_backward,
                                      ChannelsLast channels_last) {
-  const std::array inputs{self, weight.value_or(Tensor()), bias.value_or(Tensor())};
+  const std::array inputs{self, given(weight), given(bias)};
   const auto any_input = [&](auto holds) {
     return std::ranges::any_of(inputs,
                                [&](const Tensor& each) { return each.defined() && holds(each); });
@@ -32,7 +32,7 @@ FusedResults differentiate_fused_max(c10::DispatchKeySet keys, const Tensor& sel
   }
   TORCH_CHECK_NOT_IMPLEMENTED(!has_tangent, "_fused_max(): a norm has no forward-mode derivative");
   if (has_backward) {
-    const c10::IValue scale = is_given(weight) ? c10::IValue(*weight) : c10::IValue();
+    const c10::IValue scale = is_given(weight) ? c10::IValue(given(weight)) : c10::IValue();
     record_backward(inputs, output,
                     {handles().fused_max_backward,
                      {self, winners, winning_inputs, factors},
@@ -61,7 +61,7 @@ FusedGradients differentiate_fused_backward(c10::DispatchKeySet keys, const Tens
                                             double eps, int64_t activation, double negative_slope,
                                             ChannelsLast channels_last) {
   if (!is_differentiated(self) && !is_differentiated(input) &&
-      !(is_given(weight) && is_differentiated(*weight))) {
+      !(is_given(weight) && is_differentiated(given(weight)))) {
     return below_autograd(handles().fused_max_backward, keys, self, input, winners, winning_inputs,
                           factors, axes, weight, use_batch_stats, eps, activation, negative_slope,
                           channels_last);
@@ -75,7 +75,7 @@ FusedGradients differentiate_fused_backward(c10::DispatchKeySet keys, const Tens
       handles().scatter.call(self.to(x.scalar_type()), winners, axes, std::nullopt, channels_last);
   auto [of_input, of_weight, of_bias] = at::native_batch_norm_backward(
       through_activation(routed, z, static_cast<Activation>(activation), negative_slope), x,
-      is_given(weight) ? *weight : factors.new_ones_symint({x.sym_size(1)}), factors[kMean],
+      is_given(weight) ? given(weight) : factors.new_ones_symint({x.sym_size(1)}), factors[kMean],
       factors[kVariance], factors[kMean], factors[kInverseDeviation], use_batch_stats, eps,
       {true, true, true});
   return {of_input.to(input.scalar_type()), std::move(of_weight), std::move(of_bias)};

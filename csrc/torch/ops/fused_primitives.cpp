@@ -33,7 +33,9 @@ class FusedPooling : public Pooling {
     expect(name, table, table_sizes(rows), wide_type(source_.scalar_type()));
   }
 
-  const void* numbers(Optional table) { return is_given(table) ? aligned(*table, {}) : nullptr; }
+  const void* numbers(Optional table) {
+    return is_given(table) ? aligned(given(table), {}) : nullptr;
+  }
   const void* elements_aligned(const Tensor& tensor) { return aligned(tensor, layout()); }
 
   template <class Run>
@@ -88,9 +90,9 @@ FusedResults fused_max(const Tensor& self, Optional weight, Optional bias, Optio
   for (const auto* const table : {&weight, &bias, &mean, &variance}) {
     if (!is_given(*table)) continue;
     TORCH_CHECK(has_norm, op, "(): weight and bias need a norm");
-    call.expect_table("each tensor of the norm", **table);
+    call.expect_table("each tensor of the norm", given(*table));
   }
-  const Winners format = for_backward ? axes.narrowest_winners() : Winners::kNone;
+  const Winners format = for_backward ? axes.smallest_winners() : Winners::kNone;
   TORCH_CHECK(!for_backward || has_fused_backward(format, has_norm, call.fusion.activation), op,
               "(): these steps have no fused backward");
 

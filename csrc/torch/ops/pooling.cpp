@@ -115,7 +115,7 @@ Pooled lp_pool(const Call& call, Wanted /*wanted*/) {
   const auto layout = layout_if(max_keeps_channels_last(call, {}));
   const auto [magnitudes, winners] = handles().argmax.call(
       input, axes, std::nullopt, /*smallest=*/power < 0, /*by_magnitude=*/true,
-      primitive::winner_type(windows.narrowest_winners()), layout);
+      primitive::winner_type(windows.smallest_winners()), layout);
   // A dilated window may have no real tap, and then its norm is 0.
   const PerAxis<int64_t> dilation = call.steps(kDilation, 1);
   const bool dilated = *std::max_element(dilation.begin(), dilation.end()) > 1;

@@ -56,8 +56,13 @@ struct Handles {
 
 const Handles& handles();
 
+// Undefined if it was left out.
+inline Tensor given(Optional tensor) {
+  return tensor.value_or(Tensor());
+}
+
 inline bool is_given(Optional tensor) {
-  return tensor && tensor->defined();
+  return given(tensor).defined();
 }
 
 // The type that sums run in, and that Lp keeps its norms in.

@@ -73,6 +73,8 @@ bool push(const Parameter& parameter, PyObject* object, torch::jit::Stack& stack
     stack.emplace_back(THPVariable_Unpack(object));
   } else if (parameter.kind == BoolType && PyBool_Check(object)) {
     stack.emplace_back(object == Py_True);
+  } else if (parameter.kind == StringType && PyUnicode_CheckExact(object)) {
+    stack.emplace_back(py::cast<std::string>(object));
   } else if (parameter.kind == IntType && integer) {
     stack.emplace_back(*integer);
   } else if (parameter.kind == FloatType && (integer || PyFloat_CheckExact(object))) {

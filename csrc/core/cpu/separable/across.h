@@ -27,18 +27,30 @@ FASTPOOL_INLINE void fold_vectors(const Source& source, const Sink& sink, const 
                                   int64_t column, int64_t result_at, int64_t width) {
   using State = typename Sink::State;
   constexpr int64_t kCount = kLanes<State>;
-  int64_t at = rows.at + column;
-  source.template fetch_ahead<kVectors>(at);
-  auto states = several<kVectors>([&](int v) FASTPOOL_INLINE_LAMBDA {
-    return State::from(source.load(at + v * kCount), row_tap<Sink>(rows, 0));
-  });
-  for (int64_t row = 1; row < rows.count; ++row) {
-    at += rows.step;
+  const auto fold_branch = [&](int64_t first, int64_t end) FASTPOOL_INLINE_LAMBDA {
+    int64_t at = rows.at + column + first * rows.step;
     source.template fetch_ahead<kVectors>(at);
-    const auto row_code = row_tap<Sink>(rows, row);
-    unrolled<kVectors>([&](int v) FASTPOOL_INLINE_LAMBDA {
-      states[v].take(source.load(at + v * kCount), row_code);
+    auto states = several<kVectors>([&](int v) FASTPOOL_INLINE_LAMBDA {
+      return State::from(source.load(at + v * kCount), row_tap<Sink>(rows, first));
     });
+    for (int64_t row = first + 1; row < end; ++row) {
+      at += rows.step;
+      source.template fetch_ahead<kVectors>(at);
+      const auto row_code = row_tap<Sink>(rows, row);
+      unrolled<kVectors>([&](int v) FASTPOOL_INLINE_LAMBDA {
+        states[v].take(source.load(at + v * kCount), row_code);
+      });
+    }
+    return states;
+  };
+  // A sum has the same two levels here as in `fold_tree`.
+  const int64_t branch = kIsFloatSum<State> && rows.branch > 0 ? rows.branch : rows.count;
+  auto states = fold_branch(0, branch);
+  if constexpr (kIsFloatSum<State>) {
+    for (int64_t first = branch; first < rows.count; first += branch) {
+      const auto next = fold_branch(first, std::min(first + branch, rows.count));
+      unrolled<kVectors>([&](int v) FASTPOOL_INLINE_LAMBDA { states[v].merge(next[v]); });
+    }
   }
   unrolled<kVectors>([&](int v) FASTPOOL_INLINE_LAMBDA {
     sink.store(result_at + column + v * kCount, states[v], kVectors > 1 ? kCount : width);
@@ -191,7 +203,7 @@ int64_t room_for_levels(int64_t rows, int64_t width) {
 // Narrow rows that touch would leave lanes empty or make short streams, so several at a time are
 // folded as one wide row.
 template <class Source, class Sink, class State = typename Sink::State>
-[[gnu::noinline]] void fold_narrow_rows(Source source, Sink sink, Rows rows, int64_t result_at,
+[[gnu::noinline]] void fold_joined_rows(Source source, Sink sink, Rows rows, int64_t result_at,
                                         int64_t width, Buffer<State>& buffer) {
   constexpr int64_t kJoined = std::max<int64_t>(tuning::kBranches, kLanes<State>);
   Rows wide = rows;
@@ -218,8 +230,8 @@ template <class Source, class Sink, class State = typename Sink::State>
 template <class Source, class Sink, class State = typename Sink::State>
 [[gnu::noinline]] void fold_many_rows(Source source, Sink sink, Rows rows, int64_t result_at,
                                       int64_t width, Buffer<State>& buffer) {
-  if (rows.joins && rows.step == width && rows.count >= tuning::kFewestJoinedRows) {
-    return fold_narrow_rows(source, sink, rows, result_at, width, buffer);
+  if (rows.join_at(width)) {
+    return fold_joined_rows(source, sink, rows, result_at, width, buffer);
   }
   const int64_t columns = std::min(width, tuning::kTreeColumns);
   const auto levels = buffer.with_room(room_for_levels<State>(rows.count, columns));
@@ -250,6 +262,13 @@ void fold_run(const Source& source, const Sink& sink, const Rows& rows, const Re
     return fold_rows<kAnyTaps>(source, sink, rows, results);
   }
   if constexpr (!kRoutes<State>) {
+    // Short rows stay in cache from one vector to the next, and do not pay for a tree in memory.
+    if (rows.count <= tuning::kBranches * tuning::kBranches && !rows.join_at(results.width) &&
+        results.width <= tuning::kWidestRegisterTree) {
+      Rows branches = rows;
+      branches.branch = ceil_div(rows.count, ceil_div(rows.count, tuning::kBranches));
+      return fold_rows<kAnyTaps>(source, sink, branches, results);
+    }
     for (int64_t line = 0; line < results.lines; ++line) {
       for (int64_t i = 0; i < results.count; ++i) {
         Rows window = rows;

@@ -28,8 +28,7 @@ class Planner {
         adds_(problem.adds()),
         routes_(vectors.has_code && !forward()),
         opens_(problem.reduction == Reduction::kLp || problem.by_magnitude ||
-               (!forward() && !problem.divisor.is_constant)),
-        load_cost_(is_half(problem.dtype) ? tuning::kTapsPerHalfLoad : 1) {}
+               (!forward() && !problem.divisor.is_constant)) {}
 
   PassPlan plan(const Strides* strides, int threads) {
     Extent sources{geometry_.outer, 1, 1, 1, geometry_.inner};
@@ -169,15 +168,14 @@ class Planner {
       whole_taps *= taps;
       most_taps *= axis.most_taps(to_);
       pixels *= static_cast<double>(axis.results(to_)) / static_cast<double>(axis.sources(to_));
-      pass_taps += pixels * (i > 0 ? taps + tuning::kTapsPerStore : taps * load_cost_);
+      pass_taps += pixels * (i > 0 ? taps + tuning::kTapsPerStore : taps);
     }
     // Long repeats of one row are cheaper still as copies.
     const bool repeats =
         !forward() && !routes_ &&
         geometry_.input_plane() > tuning::kMostDirectTaps * geometry_.output_plane();
     if (most_taps > tuning::kMostDirectTaps) return Fit::kImpossible;
-    return possible_and(plan_.pass_count > 1 && !repeats &&
-                        whole_taps * load_cost_ * pixels <= pass_taps);
+    return possible_and(plan_.pass_count > 1 && !repeats && whole_taps * pixels <= pass_taps);
   }
 
   void make_direct() {
@@ -364,7 +362,6 @@ class Planner {
   bool adds_;
   bool routes_;
   bool opens_;
-  double load_cost_;
   int64_t plane_run_ = 1;
   PassPlan plan_;
 };

@@ -33,8 +33,12 @@ struct Rows {
   int64_t code_range = 1;
   bool streams = false;
   bool joins = false;
+  int64_t branch = 0;  // if not zero, a sum adds this many rows at a time
 
   bool stream_at(int64_t width) const { return streams && width >= tuning::kShortestRun; }
+  bool join_at(int64_t width) const {
+    return joins && step == width && count >= tuning::kFewestJoinedRows;
+  }
 };
 
 // The taps of every result, or at stride 2 backward of every other one, ignoring the row's ends.

@@ -225,7 +225,7 @@ void backward_strip(const Problem& problem, Band& band, const Columns& columns) 
                    ? load_as<typename P::Bits>(offsets + winner_at + winner_tap_at[window_of(tap)])
                    : P::code(0);
       });
-      const auto share = [&](int place, int tap) FASTPOOL_INLINE_LAMBDA {
+      const auto part_for = [&](int place, int tap) FASTPOOL_INLINE_LAMBDA {
         if constexpr (kRoutes) {
           const auto won = P::same(winners[tap], P::code(place * kKernel + tap));
           return codec.decode(P::keep(won, gradients[tap]));
@@ -236,9 +236,9 @@ void backward_strip(const Problem& problem, Band& band, const Columns& columns) 
       };
       unrolled<kKernel * kStride>([&](int i) FASTPOOL_INLINE_LAMBDA {
         const int place = i / kStride;
-        Value sum = share(place, i % kStride);
+        Value sum = part_for(place, i % kStride);
         unrolled<kShared>([&](int later) FASTPOOL_INLINE_LAMBDA {
-          if (later % kStride == i % kStride) sum = L::add(sum, share(place, later + kStride));
+          if (later % kStride == i % kStride) sum = L::add(sum, part_for(place, later + kStride));
         });
         if constexpr (!kRoutes) sum = sum * Value(*factor);
         if (place < kShared) sum = L::add(sums[i + kStride * kStride], sum);

@@ -208,12 +208,12 @@ bool fits_strip(const Geometry<int64_t>& geometry, StripWindow window, int64_t l
 
 std::optional<size_t> find_strip_window(const Problem& problem, int vector_bytes) {
   const auto element_bytes = static_cast<int64_t>(size_of(problem.dtype));
-  const bool is_narrow_float = problem.dtype == Dtype::kFloat32 || is_half(problem.dtype);
+  const bool is_short_float = problem.dtype == Dtype::kFloat32 || is_half(problem.dtype);
   const bool records_offsets =
       problem.winner_format == Winners::kNone || problem.winner_format == Winners::kOffset8;
   const bool has_kernel = problem.reduction == Reduction::kSum ||
                           (problem.reduction == Reduction::kExtreme && !problem.by_magnitude);
-  if (!is_narrow_float || !records_offsets || !has_kernel) return std::nullopt;
+  if (!is_short_float || !records_offsets || !has_kernel) return std::nullopt;
   const auto found =
       std::find_if(kStripWindows.begin(), kStripWindows.end(), [&](StripWindow window) {
         return fits_strip(problem.geometry, window, vector_bytes / element_bytes);

@@ -1,4 +1,4 @@
-// Unpooling. A thread owns part of one unpooled plane, so it sees every use of an index in order.
+// Unpooling. A thread owns whole channels of a plane, so it sees every use of an index in order.
 #include "core/cpu/unpool/anywhere.h"
 
 #include <atomic>
@@ -11,8 +11,8 @@
 namespace fastpool::cpu {
 namespace {
 
-bool is_in(int64_t index, int64_t first, int64_t end) {
-  return static_cast<uint64_t>(index) - first < static_cast<uint64_t>(end - first);
+bool is_below(int64_t index, int64_t end) {
+  return static_cast<uint64_t>(index) < static_cast<uint64_t>(end);
 }
 
 // One plane. With `kPlanar` it has one channel, which the compiler should know.
@@ -35,11 +35,10 @@ struct Plane {
   int64_t inner() const { return kPlanar ? 1 : channels; }
 };
 
-// Fills the pixels [first, end), which are zero up to `zeroed`. It zeroes only just ahead of the
-// indices, so that the result passes through the cache once.
+// The first `zeroed` pixels are zero already. It zeroes the rest only just ahead of the indices, so
+// that the result passes through the cache once.
 template <class Bits, bool kPlanar>
-const int64_t* place_values(const Plane<Bits, kPlanar> plane, int64_t first, int64_t zeroed,
-                            int64_t end) {
+const int64_t* place_values(const Plane<Bits, kPlanar> plane, int64_t zeroed) {
   const int64_t inner = plane.inner();
   const auto zero_up_to = [&](int64_t pixel) {
     std::memset(plane.result + zeroed * inner, 0, (pixel - zeroed) * inner * sizeof(Bits));
@@ -49,15 +48,14 @@ const int64_t* place_values(const Plane<Bits, kPlanar> plane, int64_t first, int
     for (int64_t c = 0; c < inner; ++c) {
       const int64_t at = pixel * inner + c;
       const int64_t index = plane.indices[at];
-      if (!is_in(index, first, zeroed)) {
-        if (!is_in(index, 0, plane.unpooled)) return plane.indices + at;
-        if (!is_in(index, first, end)) continue;
-        zero_up_to(std::min(index + ceil_div(tuning::kUnpoolZerosAhead, inner), end));
+      if (!is_below(index, zeroed)) {
+        if (!is_below(index, plane.unpooled)) return plane.indices + at;
+        zero_up_to(std::min(index + ceil_div(tuning::kUnpoolZerosAhead, inner), plane.unpooled));
       }
       plane.result[index * inner + c] = plane.source[at];
     }
   }
-  if (zeroed < end) zero_up_to(end);
+  if (zeroed < plane.unpooled) zero_up_to(plane.unpooled);
   return nullptr;
 }
 
@@ -71,7 +69,7 @@ const int64_t* take_gradients(const Plane<Bits, kPlanar> plane, Span<int64_t> ch
       const int64_t c = channels.first + i;
       const int64_t at = pixel * plane.inner() + c;
       const int64_t index = plane.indices[at];
-      if (!is_in(index, 0, plane.unpooled)) return plane.indices + at;
+      if (!is_below(index, plane.unpooled)) return plane.indices + at;
       const bool taken = std::exchange(marks[index * count + i], mark) == mark;
       plane.result[at] = taken ? Bits{0} : plane.source[index * plane.inner() + c];
     }
@@ -81,14 +79,13 @@ const int64_t* take_gradients(const Plane<Bits, kPlanar> plane, Span<int64_t> ch
 
 template <class Bits, bool kPlanar>
 const int64_t* unpool_as(const Unpooling& problem) {
-  // Planes are cut only where there are too few: forward into bands, backward into channels.
+  // Where planes are too few, a backward cuts them into channels.
   const bool forward = problem.direction == Direction::kForward;
-  const int64_t whole = forward ? problem.unpooled : problem.inner;
-  const int64_t most =
-      forward ? tuning::kMostUnpoolBands : ceil_div(whole, tuning::kUnpoolChannels);
-  const int64_t share =
+  const int64_t whole = problem.inner;
+  const int64_t most = forward ? 1 : ceil_div(whole, tuning::kUnpoolChannels);
+  const int64_t in_part =
       ceil_div(whole, std::min(ceil_div<int64_t>(threads().count(), problem.outer), most));
-  const int64_t parts = ceil_div(whole, share);
+  const int64_t parts = ceil_div(whole, in_part);
   const int64_t grain = ceil_div(tuning::kThreadElements * parts,
                                  (problem.pooled + problem.unpooled) * problem.inner);
 
@@ -99,22 +96,22 @@ const int64_t* unpool_as(const Unpooling& problem) {
     std::vector<uint8_t> marks;
     // Small planes are zeroed many at a time.
     const int64_t size = problem.unpooled * problem.inner;
-    const int64_t together = forward && parts == 1 ? tuning::kUnpoolZerosAhead / size : 0;
+    const int64_t together = forward ? tuning::kUnpoolZerosAhead / size : 0;
     const Divider<int64_t> by_parts(parts);
     for (int64_t i = begin, zeroed = begin; i < end; ++i) {
       int64_t number = i;
-      const int64_t first = by_parts.peel(number) * share;
-      const int64_t count = std::min(share, whole - first);
+      const int64_t first = by_parts.peel(number) * in_part;
+      const int64_t count = std::min(in_part, whole - first);
       const Plane<Bits, kPlanar> plane(problem, number);
       if (together > 0 && i == zeroed) {
         zeroed = std::min(i + together, end);
         std::memset(plane.result, 0, (zeroed - i) * size * sizeof(Bits));
       }
       const auto mark = static_cast<uint8_t>((i - begin) % kMarks + 1);
-      if (!forward && mark == 1) marks.assign(problem.unpooled * share, 0);
-      const int64_t* const index =
-          forward ? place_values(plane, first, together > 0 ? count : first, first + count)
-                  : take_gradients(plane, {first, count}, marks.data(), mark);
+      if (!forward && mark == 1) marks.assign(problem.unpooled * in_part, 0);
+      const int64_t* const index = forward
+                                       ? place_values(plane, together > 0 ? problem.unpooled : 0)
+                                       : take_gradients(plane, {first, count}, marks.data(), mark);
       if (index != nullptr) refused = index;
     }
   });

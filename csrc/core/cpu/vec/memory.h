@@ -111,11 +111,11 @@ FASTPOOL_INLINE auto pack_as(Vectorized<S> lanes) {
   if constexpr (sizeof(S) == sizeof(T)) {
     return lanes;
   } else if constexpr (std::is_same_v<T, c10::BFloat16>) {
-    return narrow<int16_t, 1>(std::bit_cast<Vectorized<float>>(round_to_bfloat16(lanes)));
+    return pieces_of<int16_t, 1>(std::bit_cast<Vectorized<float>>(round_to_bfloat16(lanes)));
   } else if constexpr (kIsHalf<T>) {
     return Vectorized<T>(convert<T>(lanes));
   } else {
-    return narrow<T>(lanes);
+    return pieces_of<T>(lanes);
   }
 }
 

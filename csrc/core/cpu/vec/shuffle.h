@@ -66,11 +66,11 @@ struct Picks {
     return lane / kGroup % 2 * (kLanes - kGroup) + lane + kParity * kGroup;
   }
   template <int kRatio, int kPart>
-  static constexpr int narrow(int lane) {
+  static constexpr int pieces_of(int lane) {
     return lane * kRatio % kLanes + kPart;
   }
   template <int kRatio, int kPart>
-  static constexpr int narrow_blocks(int lane) {
+  static constexpr int pieces_in_blocks(int lane) {
     return lane / kBlock * kBlock + lane * kRatio % kBlock + kPart;
   }
   static constexpr int join_blocks(int lane) { return lane * kBlock % kLanes; }
@@ -100,14 +100,15 @@ FASTPOOL_INLINE Vectorized<T> zip(Vectorized<T> a, Vectorized<T> b) {
 
 // Piece `kPart` of each lane, a `To` wide, all at the start of the vector.
 template <class To, int kPart = 0, class T>
-FASTPOOL_INLINE Vectorized<T> narrow(Vectorized<T> a) {
+FASTPOOL_INLINE Vectorized<T> pieces_of(Vectorized<T> a) {
   constexpr int kRatio = sizeof(T) / sizeof(To);
   // AVX-512 moves anything wider than a byte between blocks in one step.
   if constexpr (kVectorBytes == 64 && sizeof(To) > 1) {
-    return shuffle<To, Picks<To>::template narrow<kRatio, kPart>>(a, a);
+    return shuffle<To, Picks<To>::template pieces_of<kRatio, kPart>>(a, a);
   }
   using Piece = Signed<kBlockBytes / kRatio>;
-  const Vectorized<T> pieces = shuffle<To, Picks<To>::template narrow_blocks<kRatio, kPart>>(a, a);
+  const Vectorized<T> pieces =
+      shuffle<To, Picks<To>::template pieces_in_blocks<kRatio, kPart>>(a, a);
   return shuffle<Piece, Picks<Piece>::join_blocks>(pieces, pieces);
 }
 

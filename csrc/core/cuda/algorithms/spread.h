@@ -30,13 +30,13 @@ struct Spread {
     };
     const auto first = load(window, true);
     const auto second = load(window + 1, in_first < State::kElements);
-    const auto share = [](const typename Source::State& gradient, Index code) {
+    const auto part_for = [](const typename Source::State& gradient, Index code) {
       Running<typename Source::State> sum;
       sum.take(gradient, code);
       return sum.total().parts[0];
     };
     sink.store(at, State::generate([&](int i) {
-                 return i < in_first ? share(first, tap + i) : share(second, i - in_first);
+                 return i < in_first ? part_for(first, tap + i) : part_for(second, i - in_first);
                }));
   }
 };

@@ -24,7 +24,7 @@ FASTPOOL_INLINE uint32_t rounded_pair(float low, float high) {
 }
 
 template <class T, class State>
-FASTPOOL_INLINE Pack<T, State::kElements> narrowed(const State& state) {
+FASTPOOL_INLINE Pack<T, State::kElements> as_elements(const State& state) {
   constexpr bool kInPairs = kIsHalf<T> && State::kElements > 1;
   Pack<std::conditional_t<kInPairs, uint32_t, T>, State::kElements / (kInPairs ? 2 : 1)> pack;
   FASTPOOL_UNROLL

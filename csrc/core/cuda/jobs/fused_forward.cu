@@ -56,7 +56,7 @@ class NormCodec : public ChannelCodec<T, Access, Index> {
   template <class State, class AnySite>
   FASTPOOL_INLINE void encode(State& state, const AnySite& site) const {
     constexpr int kInPart = State::Lanes::kCount;
-    const auto winners = narrowed<T>(state);
+    const auto winners = as_elements<T>(state);
     winning_inputs_.store(site.at, site.real && keeps_winning_inputs_, winners);
     FASTPOOL_UNROLL
     for (int p = 0; p < State::kCount; ++p) {

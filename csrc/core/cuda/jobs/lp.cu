@@ -33,7 +33,7 @@ class LpCodec : public CountingCodec<Scalar> {
   FASTPOOL_INLINE void encode(State& state, const AnySite& site) const {
     if constexpr (kTo == Direction::kForward) {
       assign(state, lp_.norm(values_of(state), count_at(site)));
-      if (has_norms_) norms_.store(site.at, site.real, narrowed<Scalar>(state));
+      if (has_norms_) norms_.store(site.at, site.real, as_elements<Scalar>(state));
     } else {
       assign(state, lp_.input_gradient(values_of(state), load<T>(inputs_, site.at)));
     }

@@ -22,7 +22,7 @@ class ScaleCodec : public PlainCodec {
 
 // Divisors that vary are applied to each gradient.
 template <class Scalar>
-struct ShareCodec : CountingCodec<Scalar> {
+struct DividingCodec : CountingCodec<Scalar> {
   using CountingCodec<Scalar>::CountingCodec;
 
   // With no branch, which would keep the next load from starting early.
@@ -33,8 +33,8 @@ struct ShareCodec : CountingCodec<Scalar> {
 
   template <class State, class AnySite>
   FASTPOOL_INLINE void decode(State& state, const AnySite& site) const {
-    const Scalar share = this->reciprocal_of(site.count);
-    state.map_values([&](Scalar gradient) { return gradient * share; });
+    const Scalar reciprocal = this->reciprocal_of(site.count);
+    state.map_values([&](Scalar gradient) { return gradient * reciprocal; });
   }
 };
 
@@ -45,7 +45,7 @@ void sum_backward(const Problem& problem, IndexWidth width, Runtime& runtime) {
     constexpr Direction kTo = Direction::kBackward;
     (problem.divisor.is_constant
          ? run_job<SumJob<T, kTo, PlainCodec, ScaleCodec<Wide<T>>>>
-         : run_job<SumJob<T, kTo, ShareCodec<Wide<T>>, PlainCodec>>)(problem, width, runtime);
+         : run_job<SumJob<T, kTo, DividingCodec<Wide<T>>, PlainCodec>>)(problem, width, runtime);
   });
 }
 

@@ -115,7 +115,7 @@ class TensorSink {
   template <class Index, class Count = int>
   FASTPOOL_INLINE void store(Index at, State state, bool real = true, Count count = 1) const {
     codec.encode(state, Site<Index, Count>{real ? at : 0, real, count});
-    elements_.store(at, real, narrowed<T>(state));
+    elements_.store(at, real, as_elements<T>(state));
     if constexpr (State::kFindsWinners) {
       // A fusion has one job for inference and training.
       if (kNeedsChannel && format_ == Winners::kNone) return;
