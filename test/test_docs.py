@@ -14,6 +14,7 @@ from measure import measure
 from rows import Row, read_workloads
 from test_override import run_python
 from untuned import untuned_rows
+from wide import wide_rows
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -69,8 +70,9 @@ def test_the_standard_benchmark_has_all_its_rows():
     assert len(list(read_workloads("workloads.jsonl", "cpu"))) == 272
 
 
-def test_untuned_rows_follow_their_seed():
-    first, again, other = (list(untuned_rows(seed, 20, "cpu")) for seed in (1, 1, 2))
+@pytest.mark.parametrize("random_rows", [untuned_rows, wide_rows])
+def test_random_rows_follow_their_seed(random_rows):
+    first, again, other = (list(random_rows(seed, 20, "cpu")) for seed in (1, 1, 2))
     assert first == again != other
 
 

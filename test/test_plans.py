@@ -12,6 +12,7 @@ from cases import make_case, make_long_line, make_many_channels
 from checking import check_case
 from fastpool._library import native
 from fastpool._plans import recorded_plans, steered
+from test_override import run_python
 
 # Each is a way to make a pass, which the planner must then choose too.
 METHODS = {"across", "along", "reduce", "spread", "turn", "slide", "direct"}
@@ -71,3 +72,28 @@ def test_a_choice_can_be_avoided_unless_it_is_the_only_one():
 def test_an_unknown_choice_is_refused():
     with pytest.raises(ValueError, match="fastest"), steered(force=["fastest"]):
         pass
+
+
+def first_tile(plans):
+    return [int(size) for size in re.search(r"tile ([\dx]+)", plans[0])[1].split("x")]
+
+
+def test_a_tile_that_takes_the_gaps_of_a_dilation_is_longer_than_a_window():
+    """Each shorter one would read a whole window's extent, which is quadratic work in all."""
+    line = torch.rand(1, 1, 400_000)
+    plans = plans_of(lambda: F.max_pool1d(line, 3, 2, dilation=20_000), force=["turn"])
+    assert first_tile(plans)[3] >= 40_000
+    image = torch.rand(1, 64, 256, 256).contiguous(memory_format=torch.channels_last)
+    assert min(first_tile(plans_of(lambda: F.lp_pool2d(image, 2, 3, 1, dilation=36)))[2:4]) > 72
+
+
+def test_a_long_sliding_window_takes_memory_in_proportion_to_its_input():
+    result = run_python("""
+        import resource, torch, fastpool.functional as F
+        torch.set_num_threads(1)
+        x = torch.ones(1, 1, 8_000_000)
+        before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        F.avg_pool1d(x, 100_001, 1)
+        print((resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) * 1024 / x.nbytes)
+    """)
+    assert float(result.stdout) < 3
