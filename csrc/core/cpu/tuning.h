@@ -139,7 +139,7 @@ constexpr int64_t kMostIdleStagedBytes = int64_t{32} << 10;  // 1.2x
 // Planes are staged as channels when their own channels, or their rows, fill less of a vector.
 constexpr double kEmptyVectorFraction = 0.5;  // 3.0x
 // Rows shorter than this many vectors are mostly edge for a window too long for a strip.
-constexpr int64_t kFewestShiftedRowVectors = 1;  // 1.7x
+constexpr int64_t kFewestShiftedRowVectors = 2;  // 1.8x
 // Gradients are routed as channels only in rows of up to this many vectors: in longer ones, a
 // scatter costs less than the transpositions.
 constexpr int64_t kMostStagedRouteVectors = 2;  // 1.2x

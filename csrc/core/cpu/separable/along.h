@@ -42,7 +42,9 @@ FASTPOOL_INLINE auto fold_shifted(const Source& source, Edge& edge, int64_t at, 
       state.take(edge.real(source.load(at + (t + 1) * step)), later_tap(t + 1));
     };
     if constexpr (kTaps == kAnyTaps) {
-      for (int t = 0; t + 1 < taps; ++t) take(t);
+      int t = 0;
+      for (; t + 2 < taps; t += 2) unrolled<2>([&](int i) FASTPOOL_INLINE_LAMBDA { take(t + i); });
+      if (t + 1 < taps) take(t);
     } else {
       unrolled<kTaps - 1>(take);
     }

@@ -45,9 +45,7 @@ FASTPOOL_INLINE void fetch_ahead(uintptr_t& address) {
 }
 
 // `address` is the kernel's own copy of `ahead.at`.
-template <int kVectors>
-FASTPOOL_INLINE void fetch_ahead(uintptr_t& address, Ahead& ahead) {
-  fetch_ahead<kVectors>(address);
+FASTPOOL_INLINE void skip_gap(uintptr_t& address, Ahead& ahead) {
   if (address >= ahead.run_end) [[unlikely]] {
     address = ahead.run_end + ahead.gap;
     ahead.run_end += ahead.pitch;
@@ -120,7 +118,9 @@ void forward_strip(const Problem& problem, Band& band, const Columns& columns) {
     auto rows = several<kKernel>(
         [&](int i) FASTPOOL_INLINE_LAMBDA { return i < kStride ? State::none() : next_row(); });
     for (int64_t left = band.windows; left > 0; --left, result_at += result_pitch) {
-      fetch_ahead<kStride * kStride>(next_sources, band.next_sources);
+      fetch_ahead<kStride * kStride>(next_sources);
+      // At stride 1 a step is too short to afford the check.
+      if constexpr (kStride > 1) skip_gap(next_sources, band.next_sources);
       fetch_ahead<1>(next_results);
       unrolled<kKernel>([&](int i) FASTPOOL_INLINE_LAMBDA {
         if (i + kStride < kKernel) {
@@ -212,7 +212,7 @@ void backward_strip(const Problem& problem, Band& band, const Columns& columns) 
     };
     for (int64_t left = band.windows; left > 0;
          --left, source_at += source_pitch, winner_at += winner_pitch) {
-      fetch_ahead<1>(next_sources, band.next_sources);
+      fetch_ahead<1>(next_sources);
       fetch_ahead<kStride * kStride>(next_results);
       // Windows that do not overlap give both results of a cell.
       const auto window_of = [](int tap) { return kShared > 0 ? tap : 0; };

@@ -127,7 +127,9 @@ struct StripBackward : Strip<kDeep, Source, Sink> {
   using Base = Strip<kDeep, Source, Sink>;
   using Base::geometry, typename Base::Index, typename Base::State;
   static constexpr int kRows = tuning::backward_strip_rows(kKernel, kStride, kDeep, Base::kPacked);
-  static constexpr int kResidentBlocks = Base::kPacked ? 0 : tuning::kResidentBackwardStrips;
+  // The largest packed strips need every register, and are given few unless they ask.
+  static constexpr int kResidentBlocks =
+      Base::kPacked ? kKernel > 3 && Source::kHasIndices : tuning::kResidentBackwardStrips;
   // Single elements are stored best by neighbouring threads.
   static constexpr int kColumns = Base::kPacked ? kStride : 1;
   static constexpr int kInputRows = kRows * kStride;
