@@ -100,9 +100,11 @@ class Planner {
 
   void choose_passes() {
     // Codes fix the order. Otherwise the width, which is the dearest, meets the fewest rows, unless
-    // its pixels are long enough to make one stream.
-    const bool width_first = vectors_.has_code == forward() ||
-                             (geometry_.inner >= tuning::kShortestRun && may_stream(kWidth));
+    // its pixels, or the windows of a sum, are long enough to make one stream.
+    const int64_t run =
+        geometry_.inner == 1 && adds_ ? geometry_.axes[kWidth].most_taps(to_) : geometry_.inner;
+    const bool width_first =
+        vectors_.has_code == forward() || (run >= tuning::kShortestRun && may_stream(kWidth));
     for (int i = 0; i < kAxes; ++i) {
       const int a = width_first ? kWidth - i : i;
       const Shape& axis = geometry_.axes[a];

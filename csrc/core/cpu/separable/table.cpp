@@ -37,12 +37,13 @@ int64_t end_of_steady(const Axis<int64_t>& axis, Direction to, const Run& run, i
     return x + room / axis.stride;
   }
   if (forward) return x;
-  if (axis.dilation > 1 || run.advance != 0 || run.taps == 0) return x;
+  if (axis.dilation > 1 || run.advance != 0) return x;
   // The readers stay the same until the first of them ends or another begins.
   const Span<int64_t> readers = axis.readers(x);
-  const Span<int64_t> window = axis.window(readers.first);
   const int64_t next = readers.first + readers.count;
-  return std::min(window.first + window.count, next < axis.output ? axis.start(next) : axis.input) -
+  const int64_t next_start = next < axis.output ? axis.start(next) : axis.input;
+  return std::min(
+             {next_start, readers.count > 0 ? axis.end(readers.first) : next_start, axis.input}) -
          1;
 }
 
