@@ -15,14 +15,14 @@ from fastpool._plans import recorded_plans, steered
 from test_override import run_python
 
 # Each is a way to make a pass, which the planner must then choose too.
-METHODS = {"across", "along", "reduce", "spread", "turn", "slide", "direct"}
+METHODS = {"across", "along", "reduce", "spread", "permute", "turn", "slide", "direct"}
 # Few random problems are of the kind that these can take.
 MAKERS = {"segments": make_long_line, "direct": make_many_channels}
 
 
 def choices_of(backend):
     names = set(native.choice_names(backend.startswith("cuda")))
-    return sorted(names - {"strips"} if backend == "portable" else names)
+    return sorted(names - {"strips", "permute"} if backend == "portable" else names)
 
 
 def took(choice, plans):

@@ -24,13 +24,13 @@ constexpr std::array kEntries{
     Entry{"gathered_taps", On::kCpu}, Entry{"planes_as_channels", On::kCpu},
     Entry{"segments", On::kCpu},      Entry{"passes", On::kCpu},
     Entry{"direct", On::kCpu},        Entry{"across", On::kCpu},
-    Entry{"along", On::kCpu},         Entry{"turn", On::kCpu},
-    Entry{"slide", On::kCpu},         Entry{"scatter", On::kCpu},
-    Entry{"scalar", On::kCpu},        Entry{"strips", On::kBoth},
-    Entry{"reduce", On::kBoth},       Entry{"spread", On::kBoth},
-    Entry{"cells", On::kBoth},        Entry{"anywhere", On::kBoth},
-    Entry{"tiles", On::kCuda},        Entry{"stencil", On::kCuda},
-    Entry{"general", On::kCuda},
+    Entry{"along", On::kCpu},         Entry{"permute", On::kCpu},
+    Entry{"turn", On::kCpu},          Entry{"slide", On::kCpu},
+    Entry{"scatter", On::kCpu},       Entry{"scalar", On::kCpu},
+    Entry{"strips", On::kBoth},       Entry{"reduce", On::kBoth},
+    Entry{"spread", On::kBoth},       Entry{"cells", On::kBoth},
+    Entry{"anywhere", On::kBoth},     Entry{"tiles", On::kCuda},
+    Entry{"stencil", On::kCuda},      Entry{"general", On::kCuda},
 };
 static_assert(kEntries.size() == static_cast<size_t>(Choice::kCount));
 

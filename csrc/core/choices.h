@@ -22,6 +22,7 @@ enum class Choice : uint8_t {
   kDirect,
   kAcross,
   kAlong,
+  kPermute,
   kTurn,
   kSlide,
   kScatter,

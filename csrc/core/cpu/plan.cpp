@@ -150,9 +150,10 @@ bool gains_from_planes_as_channels(const Problem& problem, int vector_bytes) {
   }
   // Without codes the other axes go first, which leaves fewer rows to turn.
   const int64_t turned_rows = geometry.output_plane() / width.output;
-  return method == Choice::kTurn && (has_winners || row < lanes ||
-                                     geometry.input_plane() * geometry.inner <
-                                         tuning::kMostStagedRowVectors * lanes * turned_rows);
+  return (method == Choice::kTurn || method == Choice::kPermute) &&
+         (has_winners || row < lanes ||
+          geometry.input_plane() * geometry.inner <
+              tuning::kMostStagedRowVectors * lanes * turned_rows);
 }
 
 Fit planes_as_channels_fit(const Problem& problem, int vector_bytes) {

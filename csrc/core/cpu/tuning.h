@@ -77,6 +77,12 @@ constexpr double kTapsPerScatter = 1.25;        // 5.2x
 constexpr double kTapsPerScatteredChannel = 5;  // 1.6x
 // The elements that are turned in the time of one tap in a vector of its own.
 constexpr double kTurnedPerTap = 3;  // 4.7x
+// In the time of a tap: a permutation's loads and store, a tap that loads again, turning one
+// vector, and storing a result that has a vector to itself.
+constexpr double kTapsPerPermutation = 3;
+constexpr double kTapsPerReload = 2;
+constexpr double kTapsPerTurn = 8;
+constexpr double kTapsPerLoneResult = 2;
 // Transposing a vector's worth of rows pays once this many of them are real.
 constexpr int64_t kFewestTurnedRows = 2;  // 1.6x
 

@@ -58,6 +58,11 @@ struct AxisShape {
   // Only a dilation can step over the whole input.
   bool may_have_empty_windows() const { return dilation > input; }
 
+  double mean_stride() const {
+    return is_regular() ? static_cast<double>(stride)
+                        : static_cast<double>(input) / static_cast<double>(output);
+  }
+
   // A bound on the sources of one result.
   Index most_taps(Direction to) const {
     if (to == Direction::kForward) return std::min(kernel, input);

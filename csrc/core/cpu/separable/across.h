@@ -9,16 +9,19 @@
 namespace fastpool::cpu::CPU_CAPABILITY {
 
 // Gradients that go on to another pass are matched to a range of codes, the last ones to one code.
+template <class Sink, class L = typename Sink::State::Lanes>
+FASTPOOL_INLINE auto tap_for(typename L::Code code, int64_t range) {
+  if constexpr (kRoutes<typename Sink::State> && Sink::kIsScratch) {
+    return OuterTap<typename L::Code>{code, L::code(range)};
+  } else {
+    return Tap<typename L::Code>{code};
+  }
+}
+
 template <class Sink>
 FASTPOOL_INLINE auto row_tap(const Rows& rows, int64_t row, int64_t further = 0) {
-  using State = typename Sink::State;
-  using L = typename State::Lanes;
   const int64_t code = rows.code + row * rows.code_step + further;
-  if constexpr (kRoutes<State> && Sink::kIsScratch) {
-    return OuterTap<typename L::Code>{L::code(code), L::code(rows.code_range)};
-  } else {
-    return tap<State>(code);
-  }
+  return tap_for<Sink>(Sink::State::Lanes::code(code), rows.code_range);
 }
 
 // Folds `kVectors` neighbouring vectors of at least one row.

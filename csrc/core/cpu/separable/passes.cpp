@@ -50,7 +50,7 @@ class Planner {
     choose_passes();
     if (takes(Choice::kDirect, direct_fit())) make_direct();
     choose_tile(threads);
-    if (!plan_.is_direct && may_join()) choose_joins();
+    if (!plan_.is_direct && may_join()) choose_for_narrow_rows();
     plan_.stream = stream();
     plan_.tiles_per_thread = ceil_div(tuning::kThreadElements, cost().elements);
     return plan_;
@@ -71,6 +71,7 @@ class Planner {
     const int64_t taps = forward() ? axis.kernel : ceil_div(axis.kernel, axis.stride);
     return {.axis = a,
             .method = method,
+            .row = geometry_.inner,
             .slides = slides,
             .keeps_pivots = slides && adds_ && is_line && method == Choice::kTurn,
             .is_long = slides && taps > tuning::kLongestRunningSum,
@@ -124,8 +125,8 @@ class Planner {
     return geometry_.inner <= most;
   }
 
-  // Rows are joined only where they touch in every tile, be it in the tensor or in a copy.
-  void choose_joins() {
+  // Rows are joined or permuted only where they touch in every tile, in the tensor or in a copy.
+  void choose_for_narrow_rows() {
     Extent size = plan_.source.size;
     for (int a = 0; a < kAxes && geometry_.samples == nullptr; ++a) {
       const Axis<int64_t>& axis = geometry_.axes[a];
@@ -135,15 +136,19 @@ class Planner {
       Pass& pass = plan_.passes[i];
       const auto has_gaps = [](const Shape& axis) { return axis.has_gaps; };
       bool touch =
-          geometry_.axes[pass.axis].dilation == 1 &&
-          (i > 0 || std::none_of(&geometry_.axes[pass.axis], geometry_.axes.end(), has_gaps));
+          i > 0 || std::none_of(&geometry_.axes[pass.axis], geometry_.axes.end(), has_gaps);
       int64_t row = 1;
       for (int d = dim_of(pass.axis) + 1; d < kDims; ++d) {
         touch = touch && plan_.tiles[d] == 1 && (i > 0 || size[d] == plan_.source.size[d]);
         row *= size[d];
       }
-      pass.joins = touch && (pass.streams ? row <= tuning::kMostJoinedChannels
-                                          : row < vectors_.block_lanes());
+      if (touch && pass.axis != kWidth && !pass.slides && geometry_.samples == nullptr &&
+          takes(Choice::kPermute, permute_fit(pass.axis, row))) {
+        pass = {.axis = pass.axis, .method = Choice::kPermute, .row = row};
+      }
+      pass.joins =
+          touch && geometry_.axes[pass.axis].dilation == 1 && pass.method != Choice::kPermute &&
+          (pass.streams ? row <= tuning::kMostJoinedChannels : row < vectors_.block_lanes());
       size[dim_of(pass.axis)] = plan_.result.size[dim_of(pass.axis)];
     }
   }
@@ -186,6 +191,31 @@ class Planner {
     for (int a = 0; a < kAxes; ++a) plan_.passes[a] = {.axis = a};
   }
 
+  // It adds in the same order as `across` and `turn`, so a sum's bits do not depend on this.
+  Fit permute_fit(int a, int64_t row) const {
+    const Axis<int64_t>& axis = geometry_.axes[a];
+    const int64_t taps = axis.most_taps(to_);
+    if (!can_permute(axis, to_, row, vectors_) || (adds_ && !routes_ && taps > tuning::kBranches)) {
+      return Fit::kImpossible;
+    }
+    // Backward, a dilation puts the readers of neighbours far apart.
+    if (is_one_run(a) || (!forward() && axis.dilation > 1)) return Fit::kPossible;
+    const double sources = forward() ? axis.mean_stride() : 1 / axis.mean_stride();
+    const double across = static_cast<double>(taps) + tuning::kTapsPerLoneResult;
+    const double turn = (static_cast<double>(taps) + (sources + 1) * tuning::kTapsPerTurn) *
+                        static_cast<double>(row) / vectors_.lanes;
+    return possible_and(permuting_cost(axis, to_, row, vectors_) <
+                        (a == kWidth ? std::min(across, turn) : across));
+  }
+
+  // At stride 1, the rows of all the results are one run, which fills its vectors as it is.
+  bool is_one_run(int a) const {
+    const Shape& axis = geometry_.axes[a];
+    return axis.is_regular() && axis.stride == 1 && !axis.codes_are_indices && axis.output > 1 &&
+           (a != kWidth || (geometry_.inner == 1 ? axis.dilation >= vectors_.lanes
+                                                 : axis.kernel <= tuning::kMostShiftedTaps));
+  }
+
   Choice method_for(int a, bool slides) const {
     if (a != kWidth || !has_few_channels(geometry_, vectors_)) return Choice::kAcross;
     const Axis<int64_t>& axis = geometry_.axes[a];
@@ -206,22 +236,23 @@ class Planner {
       const int64_t fewest_copies = (axis.is_whole() ? 1 : 4) * int64_t{vectors_.lanes};
       return possible_and(!slides && axis.input / axis.output >= fewest_copies);
     };
+    const auto permute = [&] {
+      const Fit fit = permute_fit(a, geometry_.inner);
+      return slides ? std::min(fit, Fit::kPossible) : fit;
+    };
     const auto turn = [&] {
-      // At stride 1 a whole row of channels is one run, which fills its vectors as it is.
-      const bool is_one_run = axis.is_regular() && axis.stride == 1 && !axis.codes_are_indices &&
-                              axis.output > 1 &&
-                              (has_one_channel ? axis.dilation >= vectors_.lanes : has_few_taps);
       // A turn moves every element of a row, even where the windows skip most of them.
       const double taps = static_cast<double>(axis.most_taps(Direction::kForward)) *
                           static_cast<double>(axis.output);
       const bool is_sparse = !slides && taps * tuning::kTurnedPerTap <
                                             static_cast<double>(axis.input * geometry_.inner);
-      return possible_and(!is_one_run && !(is_sparse && forward()) &&
+      return possible_and(!is_one_run(a) && !(is_sparse && forward()) &&
                           (has_one_channel || axis.output > 1));
     };
     return choose({{Choice::kAlong, along},
                    {Choice::kReduce, reduce},
                    {Choice::kSpread, spread},
+                   {Choice::kPermute, permute},
                    {Choice::kTurn, turn},
                    {Choice::kAcross, [] { return Fit::kBest; }}});
   }
@@ -233,9 +264,7 @@ class Planner {
 
   // About how many sources `results` neighbours read.
   int64_t sources_for(const Shape& axis, int64_t results) const {
-    const double stride = axis.is_regular()
-                              ? static_cast<double>(axis.stride)
-                              : static_cast<double>(axis.input) / static_cast<double>(axis.output);
+    const double stride = axis.mean_stride();
     const auto extent = static_cast<double>(axis.extent());
     const auto others = static_cast<double>(results - 1);
     const double sources = forward() ? others * stride + extent : (others + extent) / stride;

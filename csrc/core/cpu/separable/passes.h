@@ -13,14 +13,16 @@
 #include "core/cpu/runtime/plane_groups.h"
 #include "core/cpu/separable/box.h"
 #include "core/cpu/tuning.h"
+#include "core/cpu/vec/shuffle_order.h"
 
 namespace fastpool::cpu {
 
 struct Pass {
   int axis = kWidth;
-  // How it fills its vectors: across, or for a width with few channels also along, reduce, spread
-  // or turn. Each is a file in this folder.
+  // How it fills its vectors: across, permute for short rows, or for a width with few channels also
+  // along, reduce, spread or turn. Each is a file in this folder.
   Choice method = Choice::kAcross;
+  int64_t row = 1;      // permute: the elements at each place along the axis
   bool slides = false;  // overlapping windows share their partial results
   // A sliding sum that must give the same bits wherever tiles or segments cut its axis.
   bool keeps_pivots = false;
@@ -39,6 +41,9 @@ struct VectorShape {
   bool has_code = false;
 
   bool operator==(const VectorShape&) const = default;
+
+  // Whether the processor can permute such lanes by a table.
+  constexpr bool permute() const { return lanes * lane_bytes > kBlockBytes && lane_bytes > 1; }
 
   constexpr int block_lanes() const {
     return std::min(tuning::kBlockVectors * lanes, tuning::kMostBlockBytes / lane_bytes);

@@ -9,6 +9,7 @@
 #include "core/cpu/separable/along.h"
 #include "core/cpu/separable/direct.h"
 #include "core/cpu/separable/elementwise.h"
+#include "core/cpu/separable/permute.h"
 #include "core/cpu/separable/reduce.h"
 #include "core/cpu/separable/spread.h"
 #include "core/cpu/separable/tiles.h"
@@ -156,6 +157,9 @@ class Pipeline {
     sweep.for_each([&](const Lines& lines) {
       if (pass.method == Choice::kAcross) {
         return across_or_slide(pass.slides, source, sink, table, lines, buffers_.folding);
+      }
+      if constexpr (kVectorShape<State>.permute()) {
+        if (pass.method == Choice::kPermute) return permute<kTo>(source, sink, table, lines);
       }
       if constexpr (kMayBeWidth<Sink>) {
         if (pass.method == Choice::kAlong) return along<kTo>(source, sink, table, lines);

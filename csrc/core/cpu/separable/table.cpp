@@ -29,12 +29,7 @@ int64_t end_of_steady(const Axis<int64_t>& axis, Direction to, const Run& run, i
   const bool forward = to == Direction::kForward;
   if (axis.is_regular() && run.taps > 0 && (forward || axis.stride == 1) &&
       run.advance == axis.stride) {
-    // The same taps are real until the last of them leaves the axis, or an earlier one enters it.
-    const int64_t first = axis.span(to, x).first;
-    const int64_t earliest = forward ? axis.start(x) : x + axis.before + 1 - axis.extent();
-    int64_t room = axis.sources(to) - 1 - first - (run.taps - 1) * axis.dilation;
-    if (first > earliest) room = std::min(room, axis.dilation - 1 - first);
-    return x + room / axis.stride;
+    return last_with_same_taps(axis, to, x, run.taps);
   }
   if (forward) return x;
   if (axis.dilation > 1 || run.advance != 0) return x;
@@ -54,19 +49,11 @@ void fill_runs(Table& table, const Axis<int64_t>& axis, Direction to, const Pass
   const int64_t end = table.results.first + table.results.count;
   int64_t most_taps = 0;
   for (int64_t x = table.results.first; x < end; ++x) {
-    const Span<int64_t> span = axis.span(to, x);
-    Run next{.taps = span.count};
-    most_taps = std::max(most_taps, span.count);
-    if (span.count > 0) next.first = span.first - table.sources.first;
-    if (span.count > 0 && has_code) {
-      next.code = axis.code(to, x, span.first);
-      next.code_step = axis.is_regular() || to == Direction::kForward || span.count == 1
-                           ? table.code_step
-                           : axis.code(to, x, span.first + 1) - next.code;
-    }
+    Run next = run_of(table, axis, to, x, has_code);
+    most_taps = std::max(most_taps, next.taps);
     // The first tap of a window, whose second is in this tile too.
-    next.fans = pass.fans && span.count == axis.kernel - 1 && x + 1 < end &&
-                axis.start(span.first + span.count - 1) == x;
+    next.fans = pass.fans && next.taps == axis.kernel - 1 && x + 1 < end &&
+                axis.start(table.sources.first + next.first + next.taps - 1) == x;
     x += next.fans ? 1 : 0;
     if (pass.slides || table.runs.empty() || !extend(table.runs.back(), next)) {
       table.runs.push_back(next);
@@ -185,6 +172,16 @@ void fill_shifts(Table& table, const Axis<int64_t>& axis, Direction to, VectorSh
 
 }  // namespace
 
+int64_t last_with_same_taps(const Axis<int64_t>& axis, Direction to, int64_t x, int64_t taps) {
+  // The same taps are real until the last of them leaves the axis, or an earlier one enters it.
+  const int64_t first = axis.span(to, x).first;
+  const int64_t earliest =
+      to == Direction::kForward ? axis.start(x) : x + axis.before + 1 - axis.extent();
+  int64_t room = axis.sources(to) - 1 - first - (taps - 1) * axis.dilation;
+  if (first > earliest) room = std::min(room, axis.dilation - 1 - first);
+  return x + room / axis.stride;
+}
+
 int64_t windows_per_pivot(const AxisShape<int64_t>& axis, Direction to) {
   return to == Direction::kForward ? ceil_div(axis.kernel, axis.stride) : axis.kernel / axis.stride;
 }
@@ -203,6 +200,8 @@ void fill_table(Table& table, const Axis<int64_t>& axis, Direction to, const Pas
   }
   if (pass.method == Choice::kAlong) {
     fill_shifts(table, axis, to, vectors);
+  } else if (pass.method == Choice::kPermute) {
+    fill_permutations(table, axis, to, pass.row, vectors);
   } else {
     fill_runs(table, axis, to, pass, vectors.has_code);
   }

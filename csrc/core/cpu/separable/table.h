@@ -7,6 +7,7 @@
 
 #include "core/base/small_vector.h"
 #include "core/cpu/separable/passes.h"
+#include "core/cpu/separable/permutations.h"
 
 namespace fastpool::cpu {
 
@@ -77,6 +78,7 @@ struct Table {
   bool streams = false;
   bool joins = false;
   Shifts shifts;
+  Permutations permutations;
   // This axis's factor in the divisor of each of the tile's windows, in the type of a lane.
   SmallVector<std::byte, 128> counts;
   // With few channels the width repeats each count for them, so that a row is one loop.
@@ -87,6 +89,24 @@ struct Table {
     return run == runs.data() ? first_pivot : run->first + run->taps;
   }
 };
+
+// The run of result `x` alone. The table must have its sources and its code step.
+FASTPOOL_INLINE Run run_of(const Table& table, const Axis<int64_t>& axis, Direction to, int64_t x,
+                           bool has_code) {
+  const Span<int64_t> span = axis.span(to, x);
+  Run run{.taps = span.count};
+  if (span.count > 0) run.first = span.first - table.sources.first;
+  if (span.count > 0 && has_code) {
+    run.code = axis.code(to, x, span.first);
+    run.code_step = axis.is_regular() || to == Direction::kForward || span.count == 1
+                        ? table.code_step
+                        : axis.code(to, x, span.first + 1) - run.code;
+  }
+  return run;
+}
+
+// For a regular axis, forward or at stride 1, where result `x` has `taps` real taps.
+int64_t last_with_same_taps(const Axis<int64_t>& axis, Direction to, int64_t x, int64_t taps);
 
 // How many windows lie between the pivots of a pass that slides along a whole axis.
 int64_t windows_per_pivot(const AxisShape<int64_t>& axis, Direction to);

@@ -146,6 +146,14 @@ FASTPOOL_INLINE State move_lanes(Move move, const State& state, const Others&...
   }
 }
 
+template <class State>
+FASTPOOL_INLINE State select_state(typename State::Lanes::Mask mask, const State& a,
+                                   const State& b) {
+  return move_lanes([&]<class S>(Vectorized<S> x, Vectorized<S> y)
+                        FASTPOOL_INLINE_LAMBDA { return VectorLanes<S>::select(mask, x, y); },
+                    a, b);
+}
+
 // Makes the lanes outside `mask` lose, or add nothing.
 template <class State>
 FASTPOOL_INLINE State only(typename State::Lanes::Code mask, State state) {

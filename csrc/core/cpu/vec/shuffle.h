@@ -37,6 +37,23 @@ FASTPOOL_INLINE Vector shuffle(Vector a, Vector b) {
   }(std::make_integer_sequence<int, kLanesOf<T>>{});
 }
 
+// The same for lanes that are known only at run time, of `a` alone if `kVectors` is 1.
+template <int kVectors, class T, class Bits>
+FASTPOOL_INLINE Vectorized<T> permuted(Vectorized<T> a, Vectorized<T> b, Vectorized<Bits> lanes) {
+  const auto x = std::bit_cast<Native<Bits>>(a);
+  const auto y = std::bit_cast<Native<Bits>>(b);
+  const auto from = std::bit_cast<Native<Bits>>(lanes);
+#ifdef __clang__
+  const auto first = __builtin_shufflevector(x, from);
+  if constexpr (kVectors == 1) return std::bit_cast<Vectorized<T>>(first);
+  return std::bit_cast<Vectorized<T>>(from < kLanesOf<T> ? first
+                                                         : __builtin_shufflevector(y, from));
+#else
+  return std::bit_cast<Vectorized<T>>(kVectors == 1 ? __builtin_shuffle(x, from)
+                                                    : __builtin_shuffle(x, y, from));
+#endif
+}
+
 template <class T>
 struct Picks {
   static constexpr int kLanes = kLanesOf<T>;
