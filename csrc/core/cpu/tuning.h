@@ -83,6 +83,10 @@ constexpr double kTapsPerPermutation = 3;
 constexpr double kTapsPerReload = 2;
 constexpr double kTapsPerTurn = 8;
 constexpr double kTapsPerLoneResult = 2;
+// Putting one result in the table of a permutation.
+constexpr double kTapsPerListedResult = 8;
+// The width goes first if its windows read this many times fewer vectors than a row has.
+constexpr double kFewestSkippedRatio = 2;
 // Transposing a vector's worth of rows pays once this many of them are real.
 constexpr int64_t kFewestTurnedRows = 2;  // 1.6x
 

@@ -21,11 +21,17 @@ struct ArgMax {
   }
   template <class AnyTap>
   FASTPOOL_INLINE void take(const ArgMax& next, const AnyTap& tap) {
-    const auto wins = L::beats(next.value, value);
-    // For integers, a maximum is cheaper than a selection and need not wait for `wins`.
-    value = std::is_integral_v<typename L::Scalar> ? L::larger(value, next.value)
-                                                   : L::select(wins, next.value, value);
-    code = L::select_code(wins, L::add_codes(next.code, tap.code), code);
+    const auto next_code = L::add_codes(next.code, tap.code);
+    // Where a maximum has the winner's bits, the next tap need not wait for this comparison.
+    if constexpr (requires { L::code_of_larger(value, value, code, code); }) {
+      code = L::code_of_larger(value, next.value, code, next_code);
+      value = L::larger(value, next.value);
+    } else {
+      const auto wins = L::beats(next.value, value);
+      value = std::is_integral_v<typename L::Scalar> ? L::larger(value, next.value)
+                                                     : L::select(wins, next.value, value);
+      code = L::select_code(wins, next_code, code);
+    }
   }
   FASTPOOL_INLINE void merge(const ArgMax& other) {
     const auto is_first = L::precedes(code, other.code);

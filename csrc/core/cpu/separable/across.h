@@ -46,13 +46,16 @@ FASTPOOL_INLINE void fold_vectors(const Source& source, const Sink& sink, const 
     }
     return states;
   };
-  // A sum has the same two levels here as in `fold_tree`.
-  const int64_t branch = kIsFloatSum<State> && rows.branch > 0 ? rows.branch : rows.count;
+  // A sum has the same two levels here as in `fold_tree`. An extreme gains only from the short
+  // chains of its branches, which a block of vectors has no need of.
+  constexpr bool kBranches = kIsFloatSum<State> || (State::kIs.idempotent && kVectors == 1);
+  const int64_t branch = kBranches && rows.branch > 0 ? rows.branch : rows.count;
   auto states = fold_branch(0, branch);
-  if constexpr (kIsFloatSum<State>) {
+  if constexpr (kBranches) {
     for (int64_t first = branch; first < rows.count; first += branch) {
       const auto next = fold_branch(first, std::min(first + branch, rows.count));
-      unrolled<kVectors>([&](int v) FASTPOOL_INLINE_LAMBDA { states[v].merge(next[v]); });
+      unrolled<kVectors>([&](int v)
+                             FASTPOOL_INLINE_LAMBDA { states[v].take(next[v], tap<State>(0)); });
     }
   }
   unrolled<kVectors>([&](int v) FASTPOOL_INLINE_LAMBDA {
@@ -266,7 +269,9 @@ void fold_run(const Source& source, const Sink& sink, const Rows& rows, const Re
   }
   if constexpr (!kRoutes<State>) {
     // Short rows stay in cache from one vector to the next, and do not pay for a tree in memory.
-    if (rows.count <= tuning::kBranches * tuning::kBranches && !rows.join_at(results.width) &&
+    const bool two_levels_do = rows.count <= tuning::kBranches * tuning::kBranches ||
+                               (State::kIs.idempotent && results.width <= kLanes<State>);
+    if (two_levels_do && !rows.join_at(results.width) &&
         results.width <= tuning::kWidestRegisterTree) {
       Rows branches = rows;
       branches.branch = ceil_div(rows.count, ceil_div(rows.count, tuning::kBranches));

@@ -26,6 +26,8 @@ class Planner {
         to_(problem.direction),
         vectors_(vectors),
         adds_(problem.adds()),
+        planes_(geometry_.samples != nullptr ? 1
+                                             : (adds_ ? problem.sample_outer : geometry_.outer)),
         routes_(vectors.has_code && !forward()),
         opens_(problem.reduction == Reduction::kLp || problem.by_magnitude ||
                (!forward() && !problem.divisor.is_constant)) {}
@@ -72,6 +74,7 @@ class Planner {
     return {.axis = a,
             .method = method,
             .row = geometry_.inner,
+            .fewest_turned_rows = fewest_turned_rows(axis),
             .slides = slides,
             .keeps_pivots = slides && adds_ && is_line && method == Choice::kTurn,
             .is_long = slides && taps > tuning::kLongestRunningSum,
@@ -104,8 +107,8 @@ class Planner {
     // its pixels, or the windows of a sum, are long enough to make one stream.
     const int64_t run =
         geometry_.inner == 1 && adds_ ? geometry_.axes[kWidth].most_taps(to_) : geometry_.inner;
-    const bool width_first =
-        vectors_.has_code == forward() || (run >= tuning::kShortestRun && may_stream(kWidth));
+    const bool width_first = vectors_.has_code == forward() ||
+                             (run >= tuning::kShortestRun && may_stream(kWidth)) || skips_columns();
     for (int i = 0; i < kAxes; ++i) {
       const int a = width_first ? kWidth - i : i;
       const Shape& axis = geometry_.axes[a];
@@ -114,6 +117,17 @@ class Planner {
       plan_.passes[plan_.pass_count++] = pass_for(a);
     }
     plan_.passes[0].streams = may_stream(plan_.passes[0].axis);
+  }
+
+  // Whether a pass over whole rows would spend most of its time on columns that no window reads.
+  bool skips_columns() const {
+    const Shape& width = geometry_.axes[kWidth];
+    const auto taps = static_cast<double>(width.most_taps(to_)) + tuning::kTapsPerLoneResult;
+    const auto vectors = static_cast<double>(ceil_div<int64_t>(geometry_.inner, vectors_.lanes));
+    return forward() && width.output > 1 &&
+           tuning::kFewestSkippedRatio * taps * vectors * vectors_.lanes <
+               width.mean_stride() * static_cast<double>(geometry_.inner) &&
+           pass_for(kWidth).method == Choice::kAcross;
   }
 
   // Such a plan never shares channels out, which would make a row's width depend on the threads.
@@ -200,12 +214,36 @@ class Planner {
     }
     // Backward, a dilation puts the readers of neighbours far apart.
     if (is_one_run(a) || (!forward() && axis.dilation > 1)) return Fit::kPossible;
-    const double sources = forward() ? axis.mean_stride() : 1 / axis.mean_stride();
+    const int64_t lines = lines_along(a);
+    // Sums may have more lines in their batch, and one long line may be cut into segments.
+    const auto turned_lines =
+        static_cast<double>(adds_ ? vectors_.lanes : std::min<int64_t>(lines, vectors_.lanes));
     const double across = static_cast<double>(taps) + tuning::kTapsPerLoneResult;
-    const double turn = (static_cast<double>(taps) + (sources + 1) * tuning::kTapsPerTurn) *
-                        static_cast<double>(row) / vectors_.lanes;
-    return possible_and(permuting_cost(axis, to_, row, vectors_) <
+    const double turn = turning_cost(axis) * static_cast<double>(row) / turned_lines;
+    return possible_and(permuting_cost(axis, to_, row, vectors_, lines) <
                         (a == kWidth ? std::min(across, turn) : across));
+  }
+
+  // At the least, since it counts the results of the other axes wherever those are fewer.
+  int64_t lines_along(int a) const {
+    int64_t lines = planes_;
+    for (int other = 0; other < a; ++other) {
+      lines *= std::min(geometry_.axes[other].input, geometry_.axes[other].output);
+    }
+    return lines;
+  }
+
+  // For one result in each of a vector's worth of rows, in the time of a tap.
+  double turning_cost(const Shape& axis) const {
+    const double sources = forward() ? axis.mean_stride() : 1 / axis.mean_stride();
+    return static_cast<double>(axis.most_taps(to_)) + (sources + 1) * tuning::kTapsPerTurn;
+  }
+
+  int64_t fewest_turned_rows(const Shape& axis) const {
+    const double taps = static_cast<double>(axis.most_taps(to_)) + tuning::kTapsPerLoneResult;
+    const auto rows = static_cast<int64_t>(turning_cost(axis) / taps);
+    return std::max(std::min<int64_t>(rows, vectors_.lanes / 2),
+                    tuning::kFewestTurnedRows * geometry_.inner);
   }
 
   // At stride 1, the rows of all the results are one run, which fills its vectors as it is.
@@ -233,7 +271,8 @@ class Planner {
     };
     const auto spread = [&] {
       if (!has_one_channel || forward() || routes_ || axis.dilation > 1) return Fit::kImpossible;
-      const int64_t fewest_copies = (axis.is_whole() ? 1 : 4) * int64_t{vectors_.lanes};
+      const int64_t fewest_copies =
+          (axis.is_whole() || lines_along(a) < vectors_.lanes ? 1 : 4) * int64_t{vectors_.lanes};
       return possible_and(!slides && axis.input / axis.output >= fewest_copies);
     };
     const auto permute = [&] {
@@ -391,6 +430,7 @@ class Planner {
   Direction to_;
   VectorShape vectors_;
   bool adds_;
+  int64_t planes_;  // that are sure to share a table. A sum's plan must not follow its batch.
   bool routes_;
   bool opens_;
   int64_t plane_run_ = 1;

@@ -22,8 +22,9 @@ struct Pass {
   // How it fills its vectors: across, permute for short rows, or for a width with few channels also
   // along, reduce, spread or turn. Each is a file in this folder.
   Choice method = Choice::kAcross;
-  int64_t row = 1;      // permute: the elements at each place along the axis
-  bool slides = false;  // overlapping windows share their partial results
+  int64_t row = 1;                 // permute: the elements at each place along the axis
+  int64_t fewest_turned_rows = 0;  // turn: fewer are quicker one by one
+  bool slides = false;             // overlapping windows share their partial results
   // A sliding sum that must give the same bits wherever tiles or segments cut its axis.
   bool keeps_pivots = false;
   bool is_long = false;  // see cpu/separable/slide_long.h

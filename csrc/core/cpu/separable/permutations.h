@@ -36,8 +36,9 @@ struct Permutations {
 
 bool can_permute(const Axis<int64_t>& axis, Direction to, int64_t row, VectorShape vectors);
 
-// The time for one result's row, in that of one tap on a vector.
-double permuting_cost(const Axis<int64_t>& axis, Direction to, int64_t row, VectorShape vectors);
+// The time for one result's row, in that of one tap on a vector, if `lines` share a table.
+double permuting_cost(const Axis<int64_t>& axis, Direction to, int64_t row, VectorShape vectors,
+                      int64_t lines);
 
 void fill_permutations(Table& table, const Axis<int64_t>& axis, Direction to, int64_t row,
                        VectorShape vectors);

@@ -33,16 +33,10 @@ int64_t end_of_steady(const Axis<int64_t>& axis, Direction to, const Run& run, i
   }
   if (forward) return x;
   if (axis.dilation > 1 || run.advance != 0) return x;
-  // The readers stay the same until the first of them ends or another begins.
-  const Span<int64_t> readers = axis.readers(x);
-  const int64_t next = readers.first + readers.count;
-  const int64_t next_start = next < axis.output ? axis.start(next) : axis.input;
-  return std::min(
-             {next_start, readers.count > 0 ? axis.end(readers.first) : next_start, axis.input}) -
-         1;
+  return last_with_same_readers(axis, x);
 }
 
-void fill_runs(Table& table, const Axis<int64_t>& axis, Direction to, const Pass& pass,
+void fill_runs(Table& table, const Axis<int64_t> axis, Direction to, const Pass& pass,
                bool has_code) {
   table.runs.clear();
   if (pass.slides) table.runs.reserve(table.results.count);
@@ -172,6 +166,15 @@ void fill_shifts(Table& table, const Axis<int64_t>& axis, Direction to, VectorSh
 
 }  // namespace
 
+int64_t last_with_same_readers(const Axis<int64_t>& axis, int64_t x) {
+  // They stay the same until the first of them ends or another begins.
+  const Span<int64_t> readers = axis.readers(x);
+  const int64_t next = readers.first + readers.count;
+  const int64_t next_start = next < axis.output ? axis.start(next) : axis.input;
+  const int64_t first_end = readers.count > 0 ? axis.end(readers.first) : axis.input;
+  return std::min({next_start, first_end, axis.input}) - 1;
+}
+
 int64_t last_with_same_taps(const Axis<int64_t>& axis, Direction to, int64_t x, int64_t taps) {
   // The same taps are real until the last of them leaves the axis, or an earlier one enters it.
   const int64_t first = axis.span(to, x).first;
@@ -192,6 +195,7 @@ void fill_table(Table& table, const Axis<int64_t>& axis, Direction to, const Pas
   table.code_range = axis.weight;
   table.streams = pass.streams;
   table.joins = pass.joins;
+  table.fewest_turned_rows = pass.fewest_turned_rows;
   table.most_taps = std::min(axis.most_taps(to), table.sources.count);
   if (to == Direction::kForward) {
     table.code_step = axis.weight * (axis.codes_are_indices ? axis.dilation : 1);
@@ -218,6 +222,7 @@ void fill_counts(Table& table, int a, const Problem& problem, VectorShape vector
   const Span<int64_t> windows =
       problem.direction == Direction::kForward ? table.results : table.sources;
   const int64_t inner = problem.geometry.inner;
+  const Axis<int64_t> axis = problem.geometry.axes[a];
   table.counts_each_channel =
       a == kWidth && pixels_touch &&
       inner < std::min<int64_t>(vectors.block_lanes(), tuning::kChannelGroup);
@@ -229,8 +234,19 @@ void fill_counts(Table& table, int a, const Problem& problem, VectorShape vector
       const auto count = static_cast<Wide<T>>(value);
       for (; times > 0; --times, out += sizeof(count)) std::memcpy(out, &count, sizeof(count));
     };
-    for (int64_t o = windows.first; o < windows.first + windows.count; ++o) {
-      append(copies, problem.divisor.count(problem.geometry.axes[a], o));
+    const int64_t end = windows.first + windows.count;
+    for (int64_t o = windows.first; o < end; ++o) {
+      const int64_t taps = axis.window(o).count;
+      if (!axis.is_regular()) {
+        append(copies, taps);  // it has no padding
+        continue;
+      }
+      const int64_t last =
+          taps == axis.kernel
+              ? std::min(last_with_same_taps(axis, Direction::kForward, o, taps), end - 1)
+              : o;
+      append((last + 1 - o) * copies, problem.divisor.count(axis, o));
+      o = last;
     }
     append(vectors.lanes, 1);
   });

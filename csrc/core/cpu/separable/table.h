@@ -34,7 +34,7 @@ struct Rows {
   int64_t code_range = 1;
   bool streams = false;
   bool joins = false;
-  int64_t branch = 0;  // if not zero, a sum adds this many rows at a time
+  int64_t branch = 0;  // if not zero, this many rows are folded at a time
 
   bool stream_at(int64_t width) const { return streams && width >= tuning::kShortestRun; }
   bool join_at(int64_t width) const {
@@ -77,6 +77,7 @@ struct Table {
   bool has_short_runs = false;
   bool streams = false;
   bool joins = false;
+  int64_t fewest_turned_rows = 0;
   Shifts shifts;
   Permutations permutations;
   // This axis's factor in the divisor of each of the tile's windows, in the type of a lane.
@@ -107,6 +108,9 @@ FASTPOOL_INLINE Run run_of(const Table& table, const Axis<int64_t>& axis, Direct
 
 // For a regular axis, forward or at stride 1, where result `x` has `taps` real taps.
 int64_t last_with_same_taps(const Axis<int64_t>& axis, Direction to, int64_t x, int64_t taps);
+
+// For the backward of an axis without a dilation.
+int64_t last_with_same_readers(const Axis<int64_t>& axis, int64_t x);
 
 // How many windows lie between the pivots of a pass that slides along a whole axis.
 int64_t windows_per_pivot(const AxisShape<int64_t>& axis, Direction to);

@@ -66,7 +66,7 @@ template <class Source, class Sink>
 void turn(bool slides, const Source& source, const Sink& sink, const Table& table, Lines lines,
           TurnBuffers<typename Sink::State>& buffers) {
   constexpr int64_t kCount = kLanes<typename Sink::State>;
-  if (lines.count < tuning::kFewestTurnedRows * lines.width) {
+  if (lines.count < table.fewest_turned_rows) {
     return across_or_slide(slides, source, sink, table, lines, buffers.folding);
   }
   const int64_t source_length = table.sources.count * lines.width;
@@ -75,7 +75,7 @@ void turn(bool slides, const Source& source, const Sink& sink, const Table& tabl
   const auto results = buffers.results.with_room((result_length + kCount) * kCount);
   const int64_t width = lines.width * kCount;
   const Lines turned{.width = width, .source = {.step = width}, .result = {.step = width}};
-  while (lines.count >= tuning::kFewestTurnedRows * lines.width) {
+  while (lines.count >= table.fewest_turned_rows) {
     const int64_t rows = std::min(lines.count, kCount);
     // Rows of one element are turned already.
     if (source_length == 1 && lines.source.pitch == 1) {

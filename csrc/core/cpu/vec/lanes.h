@@ -50,6 +50,23 @@ struct VectorLanes {
     }
   }
 
+#ifdef CPU_CAPABILITY_AVX512
+  // `beats` and `select_code` in two instructions more than `larger` takes.
+  static FASTPOOL_INLINE Code code_of_larger(Value a, Value b, Code of_a, Code of_b)
+    requires std::is_floating_point_v<S>
+  {
+    if constexpr (std::is_same_v<S, float>) {
+      const auto stays =
+          _mm512_mask_cmp_ps_mask(_mm512_cmp_ps_mask(b, b, _CMP_ORD_Q), b, a, _CMP_NGT_UQ);
+      return _mm512_mask_blend_epi32(stays, of_b, of_a);
+    } else {
+      const auto stays =
+          _mm512_mask_cmp_pd_mask(_mm512_cmp_pd_mask(b, b, _CMP_ORD_Q), b, a, _CMP_NGT_UQ);
+      return _mm512_mask_blend_epi64(stays, of_b, of_a);
+    }
+  }
+#endif
+
   static FASTPOOL_INLINE Mask equal(Value a, Value b) { return native(a) == native(b); }
   static FASTPOOL_INLINE Mask less(Value a, Value b) { return native(a) < native(b); }
   static FASTPOOL_INLINE Mask at_most(Value a, Value b) { return native(a) <= native(b); }
