@@ -140,20 +140,27 @@ bool gains_from_planes_as_channels(const Problem& problem, int vector_bytes) {
 
   if (strips_fit(problem, vector_bytes) == Fit::kBest) return row * element_bytes < few_bytes;
   const Choice method = width_pass(problem, vectors).method;
+  if (method == Choice::kPermute) {
+    const bool is_line = geometry.axes[kHeight].is_unit();
+    return row * element_bytes <= few_bytes && (has_winners || !is_line);
+  }
   if (method == Choice::kAcross && width.output == 1) {
     // Its few channels fill no vector unless the pixels are enough to be joined.
     return width.input < tuning::kFewestJoinedRows;
   }
   if (method == Choice::kAlong || method == Choice::kAcross) {
-    if (width.kernel > kMostStripTaps) return row < lanes * tuning::kFewestShiftedRowVectors;
+    if (width.kernel > kMostStripTaps) {
+      // With channels, each result near an end of the row takes a vector of its own.
+      return geometry.inner > 1 ? width.input < tuning::kFewestWindowsInRow * width.kernel
+                                : row < lanes * tuning::kFewestShiftedRowVectors;
+    }
     return has_winners ? row < lanes : row * vectors.lane_bytes <= few_bytes;
   }
   // Without codes the other axes go first, which leaves fewer rows to turn.
   const int64_t turned_rows = geometry.output_plane() / width.output;
-  return (method == Choice::kTurn || method == Choice::kPermute) &&
-         (has_winners || row < lanes ||
-          geometry.input_plane() * geometry.inner <
-              tuning::kMostStagedRowVectors * lanes * turned_rows);
+  return method == Choice::kTurn && (has_winners || row < lanes ||
+                                     geometry.input_plane() * geometry.inner <
+                                         tuning::kMostStagedRowVectors * lanes * turned_rows);
 }
 
 Fit planes_as_channels_fit(const Problem& problem, int vector_bytes) {

@@ -53,9 +53,9 @@ constexpr int64_t kScatterElements = int64_t{8} << 10;  // 2.0x
 // Each band of one long window looks at all its winners, so it should be much larger than those.
 constexpr int64_t kMostScatterRows = 256;  // 1.1x
 // The parts of a row that a scatter takes in turns, which hide the latency of a sum in memory.
-constexpr int kScatteredParts = 4;
+constexpr int kScatteredParts = 8;
 // Inputs for each output, from which a scatter touches little of what it zeroes.
-constexpr int64_t kSparseWinners = 8;  // 1.3x
+constexpr int64_t kSparseWinners = 32;  // 1.3x
 // Tables that a thread keeps for each axis, so that the bands of every plane share them.
 constexpr int64_t kCachedTables = 64;  // 1.2x
 // A table may have an entry for each result, so this bounds their memory.
@@ -83,8 +83,13 @@ constexpr double kTapsPerPermutation = 3;
 constexpr double kTapsPerReload = 2;
 constexpr double kTapsPerTurn = 8;
 constexpr double kTapsPerLoneResult = 2;
+// Beginning a run of results.
+constexpr double kTapsPerRun = 6;
+// A tap whose code must settle ties. It pays where the height has this many inputs for each output.
+constexpr double kTapsPerMerge = 2.5;
+constexpr double kFewestRowsToMerge = 3.5;
 // Putting one result in the table of a permutation.
-constexpr double kTapsPerListedResult = 8;
+constexpr double kTapsPerListedResult = 3;
 // The width goes first if its windows read this many times fewer vectors than a row has.
 constexpr double kFewestSkippedRatio = 2;
 // Transposing a vector's worth of rows pays once this many of them are real.
@@ -150,6 +155,7 @@ constexpr int64_t kMostIdleStagedBytes = int64_t{32} << 10;  // 1.2x
 constexpr double kEmptyVectorFraction = 0.5;  // 3.0x
 // Rows shorter than this many vectors are mostly edge for a window too long for a strip.
 constexpr int64_t kFewestShiftedRowVectors = 2;  // 1.8x
+constexpr int64_t kFewestWindowsInRow = 8;
 // Gradients are routed as channels only in rows of up to this many vectors: in longer ones, a
 // scatter costs less than the transpositions.
 constexpr int64_t kMostStagedRouteVectors = 2;  // 1.2x

@@ -1,5 +1,5 @@
 // The largest value of a window, and the code of its winner. The first of equal values wins, and
-// the last NaN. Passes keep that order only if they go from the width outwards.
+// the last NaN. `take` keeps that order only if passes go from the width outwards.
 #pragma once
 
 #include "core/reducers/reducer.h"

@@ -36,10 +36,14 @@ struct Geometry {
   // Axis `a` as it is in one plane.
   FASTPOOL_INLINE Axis<Index> axis(int a, Index plane) const {
     Axis<Index> result = axes[a];
-    if (result.kind == AxisKind::kFractional) {
-      result.set_sample(samples[int64_t{plane} * samples_per_plane + result.sample_slot]);
-    }
+    move_to_plane(result, plane);
     return result;
+  }
+
+  FASTPOOL_INLINE void move_to_plane(Axis<Index>& copy, Index plane) const {
+    if (copy.kind == AxisKind::kFractional) {
+      copy.set_sample(samples[int64_t{plane} * samples_per_plane + copy.sample_slot]);
+    }
   }
 
   FASTPOOL_INLINE PerAxis<Axis<Index>> axes_in(Index plane) const {

@@ -17,7 +17,8 @@ class TensorSource {
       : codec_(problem),
         elements_(static_cast<const typename Codec::Element*>(problem.source)),
         offsets_(static_cast<const uint8_t*>(problem.winners)),
-        size_(problem.geometry.source_count(problem.direction)) {}
+        size_(problem.geometry.source_count(problem.direction)),
+        offset_count_(size_) {}
 
   // Makes `at` the offset of `element`, in memory that ends at the offset `size`.
   void move_to(const void* element, int64_t at, int64_t size) {
@@ -29,7 +30,7 @@ class TensorSource {
   }
 
   FASTPOOL_INLINE State load(int64_t at) const {
-    return assemble([&]<class S>(const auto* tensor)
+    return assemble([&]<class S>(const auto* tensor, int64_t /*size*/)
                         FASTPOOL_INLINE_LAMBDA { return load_as<S>(tensor + at); });
   }
 
@@ -49,8 +50,8 @@ class TensorSource {
   }
 
   FASTPOOL_INLINE State load_within(int64_t at, int64_t count) const {
-    return assemble([&]<class S>(const auto* tensor) FASTPOOL_INLINE_LAMBDA {
-      return CPU_CAPABILITY::load_within<S>(tensor, size_, at, count);
+    return assemble([&]<class S>(const auto* tensor, int64_t size) FASTPOOL_INLINE_LAMBDA {
+      return CPU_CAPABILITY::load_within<S>(tensor, size, at, count);
     });
   }
 
@@ -60,9 +61,9 @@ class TensorSource {
   template <class Load>
   FASTPOOL_INLINE State assemble(Load load) const {
     State state;
-    state.value = codec_.decode(load.template operator()<typename L::Scalar>(elements_));
+    state.value = codec_.decode(load.template operator()<typename L::Scalar>(elements_, size_));
     if constexpr (kRoutes<State>) {
-      state.code = load.template operator()<typename L::Bits>(offsets_);
+      state.code = load.template operator()<typename L::Bits>(offsets_, offset_count_);
     } else if constexpr (State::kIs.coded) {
       state.code = L::code(0);
     } else if constexpr (kHasSecond<State>) {
@@ -75,6 +76,7 @@ class TensorSource {
   const typename Codec::Element* elements_;
   const uint8_t* offsets_;
   int64_t size_;
+  int64_t offset_count_;  // they stay in their own tensor when the elements move
   uintptr_t ahead_ = 0;
 };
 

@@ -2,6 +2,7 @@
 #include <cstring>
 
 #include "core/base/element.h"
+#include "core/base/small_vector.h"
 #include "core/cpu/relayout/dense_source.h"
 #include "core/cpu/relayout/staging.h"
 #include "core/cpu/runtime/threads.h"
@@ -19,13 +20,14 @@ class Gatherer {
   Gatherer(const Problem& problem, int64_t first_row)
       : problem_(problem),
         geometry_(problem.geometry),
+        axes_(geometry_.axes),
         element_bytes_(static_cast<int64_t>(size_of(problem.dtype))),
         distances_(offset_distances(geometry_)),
         plane_(first_row * geometry_.axes[kWidth].output),
         window_(plane_),
         source_(problem) {
     place_ = Places<int64_t>(geometry_, Direction::kForward).peel(plane_);
-    for (int a = 0; a < kAxes; ++a) starts_[a].resize(geometry_.axes[a].output);
+    for (int a = 0; a < kAxes; ++a) starts_[a].resize_for_overwrite(geometry_.axes[a].output);
     find_starts();
   }
 
@@ -66,14 +68,15 @@ class Gatherer {
   void find_starts() {
     int64_t pitch = element_bytes_;
     for (int a = kWidth; a >= kDepth; pitch *= geometry_.axes[a--].input) {
-      const Axis<int64_t> axis = geometry_.axis(a, plane_);
+      Axis<int64_t>& axis = axes_[a];
+      geometry_.move_to_plane(axis, plane_);
       for (int64_t o = 0; o < axis.output; ++o) starts_[a][o] = axis.start(o) * pitch;
     }
   }
 
   // At which byte each window of the next rows begins, from the start of the first one's plane.
-  void find_origins(int64_t rows) {
-    origins_.resize(rows * starts_[kWidth].size());
+  [[gnu::flatten]] void find_origins(int64_t rows) {
+    origins_.resize_for_overwrite(rows * starts_[kWidth].size());
     int64_t* origin = origins_.data();
     for (const int64_t first_plane = plane_; rows > 0; --rows) {
       const int64_t row = (plane_ - first_plane) * geometry_.input_plane() * element_bytes_ +
@@ -113,14 +116,15 @@ class Gatherer {
 
   const Problem& problem_;
   const Geometry<int64_t>& geometry_;
+  PerAxis<Axis<int64_t>> axes_;  // as they are in the next window's plane
   int64_t element_bytes_;
   std::vector<Place> distances_;
   // Of the next window.
   int64_t plane_, window_;
   PerAxis<int64_t> place_{};
 
-  PerAxis<std::vector<int64_t>> starts_;
-  std::vector<int64_t> origins_;
+  PerAxis<SmallVector<int64_t, 32>> starts_;
+  SmallVector<int64_t, 64> origins_;
   DenseSource source_;
   Bytes taps_, offsets_;
 };

@@ -29,8 +29,9 @@ ScatterBands::ScatterBands(const Geometry<int64_t>& geometry) : channels(geometr
   }
 }
 
-void BandWindows::find(const Geometry<int64_t>& geometry, const ScatterBands& bands, int64_t plane,
-                       int64_t band, bool has_offsets) {
+[[gnu::flatten]] void BandWindows::find(const Geometry<int64_t>& geometry,
+                                        const ScatterBands& bands, int64_t plane, int64_t band,
+                                        bool has_offsets) {
   const int64_t first_row = band * bands.rows;
   const int64_t rows = std::min(bands.rows, geometry.axes[bands.axis].input - first_row);
   pixels = {first_row * bands.row_pixels, rows * bands.row_pixels};
@@ -39,6 +40,8 @@ void BandWindows::find(const Geometry<int64_t>& geometry, const ScatterBands& ba
   column_starts.assign(1, 0);
   Place pitch = 1;
   for (int a = kWidth; a >= kDepth; pitch *= geometry.axes[a--].input) {
+    if (geometry.axes[a].input == 1 && geometry.axes[a].output == 1 && geometry.axes[a].before == 0)
+      continue;
     const Axis<int64_t> axis = geometry.axis(a, plane);
     const Span<int64_t> windows = a == bands.axis && bands.per_plane > 1
                                       ? axis.reach(Direction::kBackward, {first_row, rows})

@@ -162,6 +162,21 @@ void fold_few_rows(const Source& source, const Sink& sink, Rows rows, int64_t re
   fold_rows<kAnyTaps>(source, sink, rows, {.at = result_at + done, .width = width - done});
 }
 
+// Short rows stay in cache from one vector to the next, so the lowest two levels of their tree need
+// no memory. An extreme has no error to bound, and its two levels may be of any length.
+template <class State>
+bool fits_register_tree(const Rows& rows, int64_t width) {
+  const bool has_two_levels =
+      rows.count <= tuning::kBranches * tuning::kBranches ||
+      (State::kIs.idempotent && width < kBlockVectors<State> * kLanes<State>);
+  return has_two_levels && width <= tuning::kWidestRegisterTree;
+}
+
+inline Rows in_branches(Rows rows) {
+  rows.branch = ceil_div(rows.count, ceil_div(rows.count, tuning::kBranches));
+  return rows;
+}
+
 // Folds many rows as a tree, whose shape depends on their number alone. `levels` has room for
 // `kBranches` rows at each level below this one.
 template <class Source, class Sink>
@@ -169,6 +184,10 @@ void fold_tree(Source source, Sink sink, Rows rows, int64_t result_at, int64_t w
                Scratch<typename Sink::State> levels) {
   if (rows.count <= tuning::kBranches) return fold_few_rows(source, sink, rows, result_at, width);
   using State = typename Sink::State;
+  if (rows.count <= tuning::kBranches * tuning::kBranches &&
+      fits_register_tree<State>(rows, width)) {
+    return fold_few_rows(source, sink, in_branches(rows), result_at, width);
+  }
   int64_t branch_rows = tuning::kBranches;
   int64_t depth = 1;
   for (; branch_rows * tuning::kBranches < rows.count; ++depth) branch_rows *= tuning::kBranches;
@@ -268,14 +287,8 @@ void fold_run(const Source& source, const Sink& sink, const Rows& rows, const Re
     return fold_rows<kAnyTaps>(source, sink, rows, results);
   }
   if constexpr (!kRoutes<State>) {
-    // Short rows stay in cache from one vector to the next, and do not pay for a tree in memory.
-    const bool two_levels_do = rows.count <= tuning::kBranches * tuning::kBranches ||
-                               (State::kIs.idempotent && results.width <= kLanes<State>);
-    if (two_levels_do && !rows.join_at(results.width) &&
-        results.width <= tuning::kWidestRegisterTree) {
-      Rows branches = rows;
-      branches.branch = ceil_div(rows.count, ceil_div(rows.count, tuning::kBranches));
-      return fold_rows<kAnyTaps>(source, sink, branches, results);
+    if (fits_register_tree<State>(rows, results.width) && !rows.join_at(results.width)) {
+      return fold_rows<kAnyTaps>(source, sink, in_branches(rows), results);
     }
     for (int64_t line = 0; line < results.lines; ++line) {
       for (int64_t i = 0; i < results.count; ++i) {

@@ -75,6 +75,7 @@ class Planner {
             .method = method,
             .row = geometry_.inner,
             .fewest_turned_rows = fewest_turned_rows(axis),
+            .merges = a == kWidth && method == Choice::kPermute && may_defer_width(),
             .slides = slides,
             .keeps_pivots = slides && adds_ && is_line && method == Choice::kTurn,
             .is_long = slides && taps > tuning::kLongestRunningSum,
@@ -114,9 +115,19 @@ class Planner {
       const Shape& axis = geometry_.axes[a];
       const bool adds_code = axis.codes_are_indices && axis.input > 1;
       if (axis.is_identity() && !adds_code && a != kWidth) continue;
-      plan_.passes[plan_.pass_count++] = pass_for(a);
+      const Pass& pass = plan_.passes[plan_.pass_count++] = pass_for(a);
+      if (pass.method == Choice::kPermute) plan_.reads_whole_rows = rows_share_vectors();
     }
+    if (plan_.passes[0].merges) std::swap(plan_.passes[0], plan_.passes[1]);
     plan_.passes[0].streams = may_stream(plan_.passes[0].axis);
+  }
+
+  // Winners may go down the height first, if that leaves few rows for a slower pass over the width.
+  bool may_defer_width() const {
+    const Shape& height = geometry_.axes[kHeight];
+    return vectors_.has_code && forward() && !height.is_identity() &&
+           static_cast<double>(height.input) >=
+               tuning::kFewestRowsToMerge * static_cast<double>(height.output);
   }
 
   // Whether a pass over whole rows would spend most of its time on columns that no window reads.
@@ -144,6 +155,7 @@ class Planner {
     Extent size = plan_.source.size;
     for (int a = 0; a < kAxes && geometry_.samples == nullptr; ++a) {
       const Axis<int64_t>& axis = geometry_.axes[a];
+      if (a == kWidth && plan_.reads_whole_rows) continue;
       size[dim_of(a)] = axis.reach(to_, {0, axis.results(to_)}).count;
     }
     for (int i = 0; i < plan_.pass_count; ++i) {
@@ -212,16 +224,27 @@ class Planner {
     if (!can_permute(axis, to_, row, vectors_) || (adds_ && !routes_ && taps > tuning::kBranches)) {
       return Fit::kImpossible;
     }
-    // Backward, a dilation puts the readers of neighbours far apart.
-    if (is_one_run(a) || (!forward() && axis.dilation > 1)) return Fit::kPossible;
+    // Backward, a dilation and a stride put the readers of neighbours far apart.
+    if (!forward() && axis.dilation > 1 && axis.stride > 1) return Fit::kPossible;
     const int64_t lines = lines_along(a);
-    // Sums may have more lines in their batch, and one long line may be cut into segments.
-    const auto turned_lines =
-        static_cast<double>(adds_ ? vectors_.lanes : std::min<int64_t>(lines, vectors_.lanes));
-    const double across = static_cast<double>(taps) + tuning::kTapsPerLoneResult;
+    // The plan of a sum cannot know its batch, which may well have more lines.
+    const auto turned_lines = static_cast<double>(
+        std::clamp<int64_t>(lines, adds_ ? vectors_.lanes / 2 : 1, vectors_.lanes));
+    const double across = crossing_cost(a, row);
     const double turn = turning_cost(axis) * static_cast<double>(row) / turned_lines;
-    return possible_and(permuting_cost(axis, to_, row, vectors_, lines) <
-                        (a == kWidth ? std::min(across, turn) : across));
+    const double permute = permuting_cost(axis, to_, row, vectors_, lines);
+    if (a == kWidth && rows_share_vectors()) return Fit::kBest;
+    if (a != kWidth || is_one_run(a)) return possible_and(permute < across);
+    const double rows =
+        may_defer_width() ? geometry_.axes[kHeight].mean_stride() / tuning::kTapsPerMerge : 1;
+    return possible_and(permute < std::min(across, turn) * std::max(rows, 1.0));
+  }
+
+  bool rows_share_vectors() const {
+    const Shape& width = geometry_.axes[kWidth];
+    return vectors_.permute() && 2 * width.results(to_) * geometry_.inner <= vectors_.lanes &&
+           2 * width.sources(to_) * geometry_.inner <=
+               int64_t{permuted_vectors(to_)} * vectors_.lanes;
   }
 
   // At the least, since it counts the results of the other axes wherever those are fewer.
@@ -231,6 +254,18 @@ class Planner {
       lines *= std::min(geometry_.axes[other].input, geometry_.axes[other].output);
     }
     return lines;
+  }
+
+  // For one result's short row with `across`, in the time of a tap.
+  double crossing_cost(int a, int64_t row) const {
+    const Shape& axis = geometry_.axes[a];
+    const auto taps = static_cast<double>(axis.most_taps(to_));
+    const double lone = taps + tuning::kTapsPerLoneResult;
+    if (!is_one_run(a)) return lone;
+    // The ends of the axis leave each number of taps a run of its own.
+    const double runs = forward() && axis.before + axis.after == 0 ? 1 : taps;
+    return taps * static_cast<double>(row) / vectors_.lanes +
+           runs * (lone + tuning::kTapsPerRun) / static_cast<double>(axis.results(to_));
   }
 
   // For one result in each of a vector's worth of rows, in the time of a tap.
@@ -262,7 +297,7 @@ class Planner {
     const auto along = [&] {
       const bool fits = has_one_channel && axis.output > 1 && has_steady_shifts(axis) &&
                         axis.extent() <= tuning::kLongestShift;
-      return fits ? possible_and(has_few_taps) : Fit::kImpossible;
+      return fits ? possible_and(has_few_taps && !rows_share_vectors()) : Fit::kImpossible;
     };
     const auto reduce = [&] {
       const bool fits = has_one_channel && forward() && axis.dilation == 1 &&

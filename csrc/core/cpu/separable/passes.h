@@ -24,7 +24,9 @@ struct Pass {
   Choice method = Choice::kAcross;
   int64_t row = 1;                 // permute: the elements at each place along the axis
   int64_t fewest_turned_rows = 0;  // turn: fewer are quicker one by one
-  bool slides = false;             // overlapping windows share their partial results
+  // permute: winners were found down the height first, so their codes must settle ties.
+  bool merges = false;
+  bool slides = false;  // overlapping windows share their partial results
   // A sliding sum that must give the same bits wherever tiles or segments cut its axis.
   bool keeps_pivots = false;
   bool is_long = false;  // see cpu/separable/slide_long.h
@@ -58,6 +60,8 @@ struct PassPlan {
   // Takes all the axes at once, and the passes serve only to make their tables.
   bool is_direct = false;
   bool is_in_place = false;  // `source` has the strides of a view
+  // Rows that share a vector must touch, so tiles take even the columns that no window reads.
+  bool reads_whole_rows = false;
   Box source, result;
   PlaneGroups planes;  // of the tiles
   // A tile reads `size` consecutive elements of every `stride`, which is what to prefetch.

@@ -41,7 +41,7 @@ class PermutationWriter {
         loaded_places_(loaded_places(to, all_.row, vectors)),
         stored_places_(vectors.lanes / all_.row) {}
 
-  void write() {
+  [[gnu::flatten]] void write() {
     for (int64_t x = table_.results.first; x < end_;) x += append(x);
   }
 
@@ -171,11 +171,13 @@ double permuting_cost(const Axis<int64_t>& axis, Direction to, int64_t row, Vect
              static_cast<double>(lines);
 }
 
-void fill_permutations(Table& table, const Axis<int64_t>& axis, Direction to, int64_t row,
+void fill_permutations(Table& table, const Axis<int64_t>& axis, Direction to, const Pass& pass,
                        VectorShape vectors) {
   Permutations& all = table.permutations;
-  all.row = row;
-  all.reloads = cost_of(axis, to, row, vectors, true) < cost_of(axis, to, row, vectors, false);
+  all.row = pass.row;
+  all.merges = pass.merges;
+  all.reloads = pass.merges || cost_of(axis, to, pass.row, vectors, true) <
+                                   cost_of(axis, to, pass.row, vectors, false);
   all.lines = 1;
   all.items.clear();
   all.lanes.clear();

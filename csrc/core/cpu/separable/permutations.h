@@ -26,6 +26,7 @@ struct Permutations {
   int64_t row = 1;  // the elements at each place on a line
   // Each tap has loads of its own, where whole windows would leave too little room in one.
   bool reloads = false;
+  bool merges = false;  // see Pass
   // Short lines that touch share a vector, up to this many.
   int64_t lines = 1;
   SmallVector<Permutation, 3> items;
@@ -40,7 +41,7 @@ bool can_permute(const Axis<int64_t>& axis, Direction to, int64_t row, VectorSha
 double permuting_cost(const Axis<int64_t>& axis, Direction to, int64_t row, VectorShape vectors,
                       int64_t lines);
 
-void fill_permutations(Table& table, const Axis<int64_t>& axis, Direction to, int64_t row,
+void fill_permutations(Table& table, const Axis<int64_t>& axis, Direction to, const Pass& pass,
                        VectorShape vectors);
 
 }  // namespace fastpool::cpu

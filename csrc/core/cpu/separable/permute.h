@@ -25,7 +25,7 @@ struct WindowLanes {
   }
 };
 
-template <Direction kTo, bool kReloads, class Sink, class Source>
+template <Direction kTo, bool kReloads, bool kMerges, class Sink, class Source>
 FASTPOOL_INLINE auto fold_permuted(const Source& source, int64_t at, const Table& table,
                                    const Permutation& item, int64_t step,
                                    WindowLanes<typename Sink::State> windows) {
@@ -54,7 +54,12 @@ FASTPOOL_INLINE auto fold_permuted(const Source& source, int64_t at, const Table
       windows.places = L::add_codes(windows.places, L::code(step));
     }
     windows.code = L::add_codes(windows.code, windows.code_step);
-    state.take(current(), tap_for<Sink>(windows.code, table.code_range));
+    const auto tap = tap_for<Sink>(windows.code, table.code_range);
+    if constexpr (kMerges) {
+      state.merge(State::from(current(), tap));
+    } else {
+      state.take(current(), tap);
+    }
     return state;
   };
   const auto if_real = [&](int64_t tap, const State& state,
@@ -71,7 +76,7 @@ FASTPOOL_INLINE auto fold_permuted(const Source& source, int64_t at, const Table
   return state;
 }
 
-template <Direction kTo, bool kReloads, class Source, class Sink>
+template <Direction kTo, bool kReloads, bool kMerges = false, class Source, class Sink>
 [[gnu::noinline]] void permute_lines(const Source source, const Sink sink, const Table& table,
                                      const Lines lines) {
   using State = typename Sink::State;
@@ -92,9 +97,10 @@ template <Direction kTo, bool kReloads, class Source, class Sink>
       int64_t at = line_at + item.source_at;
       for (int64_t left = item.repeats; left > 0; --left) {
         // Idle lanes are stored too, where later results will overwrite them.
-        sink.store(result_at,
-                   fold_permuted<kTo, kReloads, Sink>(source, at, table, item, step, windows),
-                   end - result_at);
+        sink.store(
+            result_at,
+            fold_permuted<kTo, kReloads, kMerges, Sink>(source, at, table, item, step, windows),
+            end - result_at);
         at += item.source_advance;
         result_at += item.results;
         windows.code = L::add_codes(windows.code, L::code(item.code_advance));
@@ -109,6 +115,12 @@ void permute(const Source& source, const Sink& sink, const Table& table, const L
   const bool rows_touch = (lines.source.step == row || table.sources.count <= 1) &&
                           (lines.result.step == row || table.results.count == 1);
   if (lines.width != row || !rows_touch) throw_unsupported("a permutation of rows with gaps");
+  if (table.permutations.merges) {
+    if constexpr (kFindsWinners<typename Sink::State> && Source::kIsScratch) {
+      return permute_lines<kTo, true, true>(source, sink, table, lines);
+    }
+    throw_unsupported("merging these taps");
+  }
   table.permutations.reloads ? permute_lines<kTo, true>(source, sink, table, lines)
                              : permute_lines<kTo, false>(source, sink, table, lines);
 }

@@ -125,15 +125,16 @@ class Pipeline {
   bool stays_in_tensor(const TileCursor& tile) const {
     const Box& box = tile.source();
     if (volume(box.size) == 0) return false;
-    if (is_staged_ || plan_.is_direct || source_.has_room_around({box.at, box.end() - box.at})) {
-      return true;
-    }
+    // A copy of the source has margins, but winners are always read from their own, dense tensor.
+    if (plan_.is_direct || (is_staged_ && !kRoutes<State>)) return true;
+    const int64_t reach = kRoutes<State> ? volume(plan_.source.size) : source_.view().reach();
+    if (box.at >= kMargin<State> && box.end() + kMargin<State> <= reach) return true;
     const Pass& pass = plan_.passes[0];
     if (pass.method != Choice::kAcross) return pass.method == Choice::kReduce;
     const int dim = dim_of(pass.axis);
     Box read = box;
     read.size[dim] = tile.table(pass.axis).sources_read;
-    if (read.end() + kLanes<State> <= source_.view().reach()) return true;
+    if (read.end() + kLanes<State> <= reach) return true;
     const Extent size = size_after(pass, tile, box);
     const bool to_tensor = plan_.pass_count == 1 && !job_.closes();
     return Sweep(box, to_tensor ? tile.result() : Box::dense(size), dim).width() >= kLanes<State>;

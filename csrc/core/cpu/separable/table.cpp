@@ -36,8 +36,8 @@ int64_t end_of_steady(const Axis<int64_t>& axis, Direction to, const Run& run, i
   return last_with_same_readers(axis, x);
 }
 
-void fill_runs(Table& table, const Axis<int64_t> axis, Direction to, const Pass& pass,
-               bool has_code) {
+[[gnu::flatten]] void fill_runs(Table& table, const Axis<int64_t> axis, Direction to,
+                                const Pass& pass, bool has_code) {
   table.runs.clear();
   if (pass.slides) table.runs.reserve(table.results.count);
   const int64_t end = table.results.first + table.results.count;
@@ -205,7 +205,7 @@ void fill_table(Table& table, const Axis<int64_t>& axis, Direction to, const Pas
   if (pass.method == Choice::kAlong) {
     fill_shifts(table, axis, to, vectors);
   } else if (pass.method == Choice::kPermute) {
-    fill_permutations(table, axis, to, pass.row, vectors);
+    fill_permutations(table, axis, to, pass, vectors);
   } else {
     fill_runs(table, axis, to, pass, vectors.has_code);
   }

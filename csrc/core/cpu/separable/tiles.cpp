@@ -51,6 +51,7 @@ const Table& TileCursor::table_for(int a) {
   table.results.first = position_[d] * plan_.tile[d];
   table.results.count = std::min(plan_.tile[d], plan_.result.size[d] - table.results.first);
   table.sources = axis.reach(problem_.direction, table.results);
+  if (a == kWidth && plan_.reads_whole_rows) table.sources = {0, plan_.source.size[d]};
   for (int i = 0; i < plan_.pass_count; ++i) {
     const Pass& pass = plan_.passes[i];
     if (pass.axis == a) fill_table(table, axis, problem_.direction, pass, vectors_);
