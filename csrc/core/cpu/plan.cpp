@@ -140,10 +140,7 @@ bool gains_from_planes_as_channels(const Problem& problem, int vector_bytes) {
 
   if (strips_fit(problem, vector_bytes) == Fit::kBest) return row * element_bytes < few_bytes;
   const Choice method = width_pass(problem, vectors).method;
-  if (method == Choice::kPermute) {
-    const bool is_line = geometry.axes[kHeight].is_unit();
-    return row * element_bytes <= few_bytes && (has_winners || !is_line);
-  }
+  if (method == Choice::kPermute) return has_winners && 2 * row * element_bytes <= few_bytes;
   if (method == Choice::kAcross && width.output == 1) {
     // Its few channels fill no vector unless the pixels are enough to be joined.
     return width.input < tuning::kFewestJoinedRows;

@@ -83,6 +83,9 @@ constexpr double kTapsPerPermutation = 3;
 constexpr double kTapsPerReload = 2;
 constexpr double kTapsPerTurn = 8;
 constexpr double kTapsPerLoneResult = 2;
+// A permutation that is repeated less often than this along its line goes down this many lines.
+constexpr int64_t kFewestPermutedRepeats = 4;
+constexpr int64_t kPermutedLines = 16;
 // Beginning a run of results.
 constexpr double kTapsPerRun = 6;
 // A tap whose code must settle ties. It pays where the height has this many inputs for each output.

@@ -233,7 +233,6 @@ class Planner {
     const double across = crossing_cost(a, row);
     const double turn = turning_cost(axis) * static_cast<double>(row) / turned_lines;
     const double permute = permuting_cost(axis, to_, row, vectors_, lines);
-    if (a == kWidth && rows_share_vectors()) return Fit::kBest;
     if (a != kWidth || is_one_run(a)) return possible_and(permute < across);
     const double rows =
         may_defer_width() ? geometry_.axes[kHeight].mean_stride() / tuning::kTapsPerMerge : 1;
@@ -242,9 +241,8 @@ class Planner {
 
   bool rows_share_vectors() const {
     const Shape& width = geometry_.axes[kWidth];
-    return vectors_.permute() && 2 * width.results(to_) * geometry_.inner <= vectors_.lanes &&
-           2 * width.sources(to_) * geometry_.inner <=
-               int64_t{permuted_vectors(to_)} * vectors_.lanes;
+    return vectors_.permute() && lines_in_vector(width.sources(to_), width.results(to_), to_,
+                                                 geometry_.inner, vectors_) > 1;
   }
 
   // At the least, since it counts the results of the other axes wherever those are fewer.

@@ -36,7 +36,7 @@ class PermutationWriter {
         all_(table.permutations),
         axis_(axis),
         to_(to),
-        lanes_(vectors.lanes),
+        vectors_(vectors),
         end_(table.results.first + table.results.count),
         loaded_places_(loaded_places(to, all_.row, vectors)),
         stored_places_(vectors.lanes / all_.row) {}
@@ -56,8 +56,8 @@ class PermutationWriter {
     item.source_at = first_source_ * all_.row;
     item.results = count * all_.row;
     if (count == table_.results.count) {
-      const int64_t loaded_lines = loaded_places_ / std::max<int64_t>(table_.sources.count, 1);
-      all_.lines = std::max<int64_t>(std::min(loaded_lines, stored_places_ / count), 1);
+      all_.lines = std::max<int64_t>(
+          lines_in_vector(table_.sources.count, count, to_, all_.row, vectors_), 1);
     }
     append_lanes(count);
     return count * item.repeats;
@@ -118,7 +118,7 @@ class PermutationWriter {
 
   void append_lanes(int64_t count) {
     constexpr int kVectors = kHasCode ? 4 : 2;
-    const int64_t lanes = lanes_;
+    const int64_t lanes = vectors_.lanes;
     const int64_t row = all_.row;
     std::array<Bits, kVectors * kMostLanes> vectors{};
     for (int64_t line = 0, lane = 0; line < all_.lines; ++line) {
@@ -146,7 +146,8 @@ class PermutationWriter {
   Permutations& all_;
   const Axis<int64_t> axis_;
   Direction to_;
-  int64_t lanes_, end_, loaded_places_, stored_places_;
+  VectorShape vectors_;
+  int64_t end_, loaded_places_, stored_places_;
   int64_t first_source_ = 0;
   // Of the windows that were read last, with one to spare so that their end has an address.
   std::array<int64_t, kMostLanes + 1> firsts_;
@@ -155,6 +156,12 @@ class PermutationWriter {
 
 }  // namespace
 
+int64_t lines_in_vector(int64_t sources, int64_t results, Direction to, int64_t row,
+                        VectorShape vectors) {
+  return std::min(loaded_places(to, row, vectors) / std::max<int64_t>(sources, 1),
+                  vectors.lanes / (results * row));
+}
+
 bool can_permute(const Axis<int64_t>& axis, Direction to, int64_t row, VectorShape vectors) {
   return vectors.permute() && row > 0 && 2 * row <= vectors.lanes &&
          axis.most_taps(to) <= std::numeric_limits<int16_t>::max();
@@ -162,6 +169,11 @@ bool can_permute(const Axis<int64_t>& axis, Direction to, int64_t row, VectorSha
 
 double permuting_cost(const Axis<int64_t>& axis, Direction to, int64_t row, VectorShape vectors,
                       int64_t lines) {
+  if (const int64_t shared = lines_in_vector(axis.sources(to), axis.results(to), to, row, vectors);
+      shared > 1) {
+    return (tuning::kTapsPerPermutation + static_cast<double>(axis.most_taps(to))) /
+           static_cast<double>(shared * axis.results(to));
+  }
   // The table has each result of an axis with no short period, or the ends of long runs of them.
   const double vectors_per_window = axis.mean_stride() * static_cast<double>(row) / vectors.lanes;
   double listed = to == Direction::kForward ? 1 : std::min(2 / vectors_per_window, 1.0);

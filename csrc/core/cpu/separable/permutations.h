@@ -35,6 +35,10 @@ struct Permutations {
   SmallVector<std::byte, 512> lanes;
 };
 
+// How many whole lines of these lengths one permutation can take.
+int64_t lines_in_vector(int64_t sources, int64_t results, Direction to, int64_t row,
+                        VectorShape vectors);
+
 bool can_permute(const Axis<int64_t>& axis, Direction to, int64_t row, VectorShape vectors);
 
 // The time for one result's row, in that of one tap on a vector, if `lines` share a table.

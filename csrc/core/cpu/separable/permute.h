@@ -26,7 +26,7 @@ struct WindowLanes {
 };
 
 template <Direction kTo, bool kReloads, bool kMerges, class Sink, class Source>
-FASTPOOL_INLINE auto fold_permuted(const Source& source, int64_t at, const Table& table,
+FASTPOOL_INLINE auto fold_permuted(const Source& source, int64_t at, int64_t code_range,
                                    const Permutation& item, int64_t step,
                                    WindowLanes<typename Sink::State> windows) {
   using State = typename Sink::State;
@@ -54,7 +54,7 @@ FASTPOOL_INLINE auto fold_permuted(const Source& source, int64_t at, const Table
       windows.places = L::add_codes(windows.places, L::code(step));
     }
     windows.code = L::add_codes(windows.code, windows.code_step);
-    const auto tap = tap_for<Sink>(windows.code, table.code_range);
+    const auto tap = tap_for<Sink>(windows.code, code_range);
     if constexpr (kMerges) {
       state.merge(State::from(current(), tap));
     } else {
@@ -68,7 +68,7 @@ FASTPOOL_INLINE auto fold_permuted(const Source& source, int64_t at, const Table
   };
 
   load();
-  State state = State::from(current(), tap_for<Sink>(windows.code, table.code_range));
+  State state = State::from(current(), tap_for<Sink>(windows.code, code_range));
   if (item.fewest_taps == 0) state = if_real(0, state, State::none());
   int64_t tap = 1;
   for (; tap < item.fewest_taps; ++tap) state = with_next_tap(state);
@@ -76,36 +76,69 @@ FASTPOOL_INLINE auto fold_permuted(const Source& source, int64_t at, const Table
   return state;
 }
 
+// The steps of the innermost loop, which keeps one item's lanes in registers.
+struct PermutedLoop {
+  int64_t count, source_step, result_step, code_step;
+  int64_t room_step;  // of the results that are left in the line
+};
+
 template <Direction kTo, bool kReloads, bool kMerges = false, class Source, class Sink>
-[[gnu::noinline]] void permute_lines(const Source source, const Sink sink, const Table& table,
+[[gnu::noinline]] void permute_lines(const Source source, Sink sink, const Table& table,
                                      const Lines lines) {
   using State = typename Sink::State;
   using L = typename State::Lanes;
   const Permutations& all = table.permutations;
   const int64_t results = table.results.count * all.row;
   const int64_t step = table.step * all.row;
+  const int64_t code_range = table.code_range;
   const bool lines_touch =
       lines.source.pitch == table.sources.count * all.row && lines.result.pitch == results;
-  const int64_t together = lines_touch ? all.lines : 1;
-  for (int64_t line = 0; line < lines.count; line += together) {
-    const int64_t line_at = lines.source.at + line * lines.source.pitch;
-    int64_t result_at = lines.result.at + line * lines.result.pitch;
-    const int64_t end = result_at + results * std::min(together, lines.count - line);
+  const int64_t shared = lines_touch ? all.lines : 1;
+  // An item with few repeats goes down several lines instead. Its idle lanes must then stay out of
+  // the next line, which takes a masked store.
+  const bool is_one_vector = all.items.size() == 1 && all.items[0].repeats == 1;
+  const bool goes_down =
+      is_one_vector ||
+      (kHasMaskRegisters &&
+       results < std::ssize(all.items) * tuning::kFewestPermutedRepeats * kLanes<State>);
+  if (goes_down && !is_one_vector) sink.spill_limit = kNeverSpill;
+
+  for (int64_t line = 0; line < lines.count;) {
+    const int64_t together = std::min(shared, lines.count - line);
+    const int64_t down =
+        goes_down ? std::min((lines.count - line) / together, tuning::kPermutedLines) : 1;
+    const int64_t source_at = lines.source.at + line * lines.source.pitch;
+    const int64_t result_at = lines.result.at + line * lines.result.pitch;
     const std::byte* lanes = all.lanes.data();
+    int64_t done = 0;
     for (const Permutation item : all.items) {
-      auto windows = WindowLanes<State>::read(lanes);
-      int64_t at = line_at + item.source_at;
-      for (int64_t left = item.repeats; left > 0; --left) {
+      const auto first_windows = WindowLanes<State>::read(lanes);
+      const PermutedLoop loop = goes_down
+                                    ? PermutedLoop{down, together * lines.source.pitch,
+                                                   together * lines.result.pitch, 0, 0}
+                                    : PermutedLoop{item.repeats, item.source_advance, item.results,
+                                                   item.code_advance, item.results};
+      for (int64_t repeat = 0; repeat < (goes_down ? item.repeats : 1); ++repeat) {
+        auto windows = first_windows;
+        windows.code = L::add_codes(windows.code, L::code(repeat * item.code_advance));
+        int64_t from = source_at + item.source_at + repeat * item.source_advance;
+        int64_t to = result_at + done + repeat * item.results;
         // Idle lanes are stored too, where later results will overwrite them.
-        sink.store(
-            result_at,
-            fold_permuted<kTo, kReloads, kMerges, Sink>(source, at, table, item, step, windows),
-            end - result_at);
-        at += item.source_advance;
-        result_at += item.results;
-        windows.code = L::add_codes(windows.code, L::code(item.code_advance));
+        int64_t room = result_at + together * results - to;
+        for (int64_t left = loop.count; left > 0; --left) {
+          sink.store(to,
+                     fold_permuted<kTo, kReloads, kMerges, Sink>(source, from, code_range, item,
+                                                                 step, windows),
+                     room);
+          from += loop.source_step;
+          to += loop.result_step;
+          room -= loop.room_step;
+          windows.code = L::add_codes(windows.code, L::code(loop.code_step));
+        }
       }
+      done += item.repeats * item.results;
     }
+    line += down * together;
   }
 }
 
