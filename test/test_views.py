@@ -82,6 +82,13 @@ def test_reading_in_place_changes_no_bit(pool, layout, backend):
     assert "in_place" in str(plans) or "planes_as_channels" in plans
 
 
+def test_one_column_of_an_image_pools_as_its_copy_does(backend):
+    column = torch.randn(2, 500, 6, 5, device=backend)[..., 2:4, 2:3]
+    with steered(force=["passes", "permute"]):
+        pooled = F.adaptive_avg_pool2d(column, (3, 2))
+    assert torch.equal(pooled, F.adaptive_avg_pool2d(column.contiguous(), (3, 2)))
+
+
 def test_a_broadcast_of_more_than_the_memory_holds(device):
     x = torch.arange(64.0, device=device).view(1, 64, 1, 1).expand(4, 64, 1000, 1000)
     assert F.adaptive_avg_pool2d(x, 1).equal(x[..., :1, :1])

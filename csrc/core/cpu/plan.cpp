@@ -140,7 +140,8 @@ bool gains_from_planes_as_channels(const Problem& problem, int vector_bytes) {
 
   if (strips_fit(problem, vector_bytes) == Fit::kBest) return row * element_bytes < few_bytes;
   const Choice method = width_pass(problem, vectors).method;
-  if (method == Choice::kPermute) return has_winners && 2 * row * element_bytes <= few_bytes;
+  if (method == Choice::kPermute && vectors.are_widest())
+    return has_winners && 2 * row * element_bytes <= few_bytes;
   if (method == Choice::kAcross && width.output == 1) {
     // Its few channels fill no vector unless the pixels are enough to be joined.
     return width.input < tuning::kFewestJoinedRows;
@@ -155,9 +156,10 @@ bool gains_from_planes_as_channels(const Problem& problem, int vector_bytes) {
   }
   // Without codes the other axes go first, which leaves fewer rows to turn.
   const int64_t turned_rows = geometry.output_plane() / width.output;
-  return method == Choice::kTurn && (has_winners || row < lanes ||
-                                     geometry.input_plane() * geometry.inner <
-                                         tuning::kMostStagedRowVectors * lanes * turned_rows);
+  return (method == Choice::kTurn || method == Choice::kPermute) &&
+         (has_winners || row < lanes ||
+          geometry.input_plane() * geometry.inner <
+              tuning::kMostStagedRowVectors * lanes * turned_rows);
 }
 
 Fit planes_as_channels_fit(const Problem& problem, int vector_bytes) {
@@ -193,7 +195,8 @@ Fit in_place_fit(const Problem& problem, Choice algorithm, int vector_bytes) {
       (algorithm == Choice::kStrips && strips_follow_strides(problem, vector_bytes)) ||
       (algorithm == Choice::kPasses &&
        passes_follow_strides(problem, job_vectors(problem, vector_bytes)));
-  if (!follows_strides || changes_source(problem) || !strides.suit_vectors(geometry))
+  if (!follows_strides || changes_source(problem) ||
+      !strides.suit_vectors(geometry, problem.direction))
     return Fit::kImpossible;
   const int64_t run = strides.planes[0].size;
   return possible_and(run == geometry.outer ||

@@ -3,8 +3,8 @@
 //
 // The figure beside one is what it gains on the call that depends on it most, of 317 standard and
 // random calls on 2 Zen 5 cores: against the worse of 8 times and an eighth of its value, or
-// against leaving out the path that it opens. Those with no figure shape the code itself or bound
-// an error.
+// against leaving out the path that it opens. Those with no figure shape the code itself, bound an
+// error, or are terms of a cost model.
 #pragma once
 
 #include <cstdint>
@@ -83,6 +83,8 @@ constexpr double kTapsPerPermutation = 3;
 constexpr double kTapsPerReload = 2;
 constexpr double kTapsPerTurn = 8;
 constexpr double kTapsPerLoneResult = 2;
+// AVX2 takes several instructions to permute two vectors, and has no quick masked store.
+constexpr double kNarrowPermutationFactor = 3;
 // A permutation that is repeated less often than this along its line goes down this many lines.
 constexpr int64_t kFewestPermutedRepeats = 4;
 constexpr int64_t kPermutedLines = 16;

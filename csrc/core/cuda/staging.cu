@@ -46,7 +46,7 @@ int pack_of(const Problem& problem) {
 bool is_readable_in_place(const Problem& problem) {
   const Strides strides = problem.source_strides();
   const int pack = pack_of(problem);
-  if (!strides.suit_vectors(problem.geometry)) return false;
+  if (!strides.suit_vectors(problem.geometry, problem.direction)) return false;
   // Taps in the padding lie some steps outside the plane, and their offsets must fit 32 bits too.
   for (int a = 0; a < kAxes && problem.strides != nullptr; ++a) {
     const bool has_steps = problem.geometry.axes[a].sources(problem.direction) > 1;

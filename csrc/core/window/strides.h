@@ -60,8 +60,12 @@ struct Strides {
   }
 
   // Whether one vector can load neighbouring channels, or with one channel neighbouring pixels.
-  bool suit_vectors(const Geometry<int64_t>& geometry) const {
-    return (geometry.inner > 1 ? channel : axes[kWidth]) == 1;
+  bool suit_vectors(const Geometry<int64_t>& geometry, Direction to) const {
+    if (geometry.inner > 1) return channel == 1;
+    for (int a = kWidth; a >= kDepth; --a) {
+      if (geometry.axes[a].sources(to) > 1) return axes[a] == 1;
+    }
+    return true;
   }
 };
 

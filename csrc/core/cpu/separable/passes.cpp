@@ -295,7 +295,8 @@ class Planner {
     const auto along = [&] {
       const bool fits = has_one_channel && axis.output > 1 && has_steady_shifts(axis) &&
                         axis.extent() <= tuning::kLongestShift;
-      return fits ? possible_and(has_few_taps && !rows_share_vectors()) : Fit::kImpossible;
+      return fits ? possible_and(has_few_taps && !(vectors_.are_widest() && rows_share_vectors()))
+                  : Fit::kImpossible;
     };
     const auto reduce = [&] {
       const bool fits = has_one_channel && forward() && axis.dilation == 1 &&

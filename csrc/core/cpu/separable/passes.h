@@ -10,6 +10,7 @@
 
 #include "core/api.h"
 #include "core/choices.h"
+#include "core/cpu/runtime/bytes.h"
 #include "core/cpu/runtime/plane_groups.h"
 #include "core/cpu/separable/box.h"
 #include "core/cpu/tuning.h"
@@ -45,8 +46,11 @@ struct VectorShape {
 
   bool operator==(const VectorShape&) const = default;
 
-  // Whether the processor can permute such lanes by a table.
-  constexpr bool permute() const { return lanes * lane_bytes > kBlockBytes && lane_bytes > 1; }
+  // Whether the processor is quick to permute such lanes by a table. AVX2 is for 32 bits alone.
+  constexpr bool permute() const {
+    return are_widest() ? lane_bytes > 1 : lane_bytes == 4 && lanes * lane_bytes > kBlockBytes;
+  }
+  constexpr bool are_widest() const { return lanes * lane_bytes == kMostVectorBytes; }
 
   constexpr int block_lanes() const {
     return std::min(tuning::kBlockVectors * lanes, tuning::kMostBlockBytes / lane_bytes);

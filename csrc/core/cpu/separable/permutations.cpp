@@ -15,6 +15,12 @@ int64_t loaded_places(Direction to, int64_t row, VectorShape vectors) {
   return int64_t{permuted_vectors(to)} * vectors.lanes / row;
 }
 
+double vector_cost(int64_t taps, bool reloads, VectorShape vectors) {
+  const double tap = reloads ? tuning::kTapsPerReload : 1;
+  return (tuning::kTapsPerPermutation + static_cast<double>(taps) * tap) *
+         (vectors.are_widest() ? 1 : tuning::kNarrowPermutationFactor);
+}
+
 double cost_of(const Axis<int64_t>& axis, Direction to, int64_t row, VectorShape vectors,
                bool reloads) {
   const int64_t taps = axis.most_taps(to);
@@ -24,8 +30,7 @@ double cost_of(const Axis<int64_t>& axis, Direction to, int64_t row, VectorShape
   const double ratio = to == Direction::kForward ? axis.mean_stride() : 1 / axis.mean_stride();
   const double results = std::min(std::floor(static_cast<double>(spare) / ratio) + 1,
                                   std::floor(vectors.lanes / static_cast<double>(row)));
-  const double tap_cost = reloads ? tuning::kTapsPerReload : 1;
-  return (tuning::kTapsPerPermutation + static_cast<double>(taps) * tap_cost) / results;
+  return vector_cost(taps, reloads, vectors) / results;
 }
 
 template <class Bits, bool kHasCode>
@@ -171,7 +176,7 @@ double permuting_cost(const Axis<int64_t>& axis, Direction to, int64_t row, Vect
                       int64_t lines) {
   if (const int64_t shared = lines_in_vector(axis.sources(to), axis.results(to), to, row, vectors);
       shared > 1) {
-    return (tuning::kTapsPerPermutation + static_cast<double>(axis.most_taps(to))) /
+    return vector_cost(axis.most_taps(to), false, vectors) /
            static_cast<double>(shared * axis.results(to));
   }
   // The table has each result of an axis with no short period, or the ends of long runs of them.
