@@ -83,7 +83,7 @@ def test_reading_in_place_changes_no_bit(pool, layout, backend):
 
 
 def test_one_column_of_an_image_pools_as_its_copy_does(backend):
-    column = torch.randn(2, 500, 6, 5, device=backend)[..., 2:4, 2:3]
+    column = torch.randn(2, 10_000, 6, 5, device=backend)[..., 2:4, 2:3]
     with steered(force=["passes", "permute"]):
         pooled = F.adaptive_avg_pool2d(column, (3, 2))
     assert torch.equal(pooled, F.adaptive_avg_pool2d(column.contiguous(), (3, 2)))
