@@ -72,8 +72,10 @@ def _expected(row: Row, inputs: Inputs) -> Tensor:
 
 def _error(step: Step, expected: Tensor) -> float:
     """The largest difference, as a share of the largest value."""
-    got, expected = values_of(step()).to_dense().double(), expected.double()
-    return float((got - expected).abs().max() / expected.abs().max().clamp(min=1e-30))
+    got, expected = values_of(step()).to_dense(), expected.double()
+    # Below its smallest normal number, a type's steps stop shrinking with the value.
+    least = torch.finfo(got.dtype).tiny if got.is_floating_point() else 1
+    return float((got.double() - expected).abs().max() / expected.abs().max().clamp(min=least))
 
 
 def measure(row: Row, peers: list[str], device: str, budget: float) -> dict[str, Any]:

@@ -44,10 +44,11 @@ FASTPOOL_INLINE Vectorized<T> permuted(Vectorized<T> a, Vectorized<T> b, Vectori
   const auto y = std::bit_cast<Native<Bits>>(b);
   const auto from = std::bit_cast<Native<Bits>>(lanes);
 #ifdef __clang__
-  const auto first = __builtin_shufflevector(x, from);
+  const Native<Bits> first = __builtin_shufflevector(x, from);
   if constexpr (kVectors == 1) return std::bit_cast<Vectorized<T>>(first);
-  return std::bit_cast<Vectorized<T>>(from < kLanesOf<T> ? first
-                                                         : __builtin_shufflevector(y, from));
+  const Native<Bits> second = __builtin_shufflevector(y, from);
+  const Native<Bits> is_first = from < kLanesOf<T>;
+  return std::bit_cast<Vectorized<T>>((first & is_first) | (second & ~is_first));
 #else
   return std::bit_cast<Vectorized<T>>(kVectors == 1 ? __builtin_shuffle(x, from)
                                                     : __builtin_shuffle(x, y, from));
