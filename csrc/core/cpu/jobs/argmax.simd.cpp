@@ -1,53 +1,18 @@
-// Max and min with their winners.
-#include "core/reducers/argmax.h"
+#include "core/cpu/jobs/argmax.h"
+
 #include "core/cpu/entry_points.h"
-#include "core/cpu/jobs/mirror_codec.h"
-#include "core/cpu/jobs/ordered_halves.h"
-#include "core/cpu/separable/pipeline.h"
 
 namespace fastpool::cpu::CPU_CAPABILITY {
-
-namespace {
-
-// Magnitudes are taken as a tile is opened, so that the usual max does not pay for them.
-template <class T>
-class ArgMaxJob : public CodecJob<MirrorCodec<ArgMax, T, Wide<T>>> {
-  using Base = typename ArgMaxJob::PlainJob;
-  using L = VectorLanes<Wide<T>>;
-
- public:
-  using State = ArgMax<L>;
-
-  explicit ArgMaxJob(const Problem& problem)
-      : Base(problem), mirror_(Mirror::of<Wide<T>>(problem)) {}
-
-  bool opens() const { return mirror_.keep != Mirror().keep; }
-
-  void open(const TileCursor& tile, const Box& box, Scratch<State> scratch) const {
-    const auto keep = L::code(mirror_.keep);
-    // The source has flipped the sign, and `keep` may drop it again.
-    const auto sign = L::code(mirror_.flip & ~mirror_.keep);
-    this->open_with(tile, box, scratch, [=](State state) FASTPOOL_INLINE_LAMBDA {
-      state.value = L::value((L::bits(state.value) & keep) | sign);
-      return state;
-    });
-  }
-
- private:
-  Mirror mirror_;
-};
-
-}  // namespace
 
 void argmax_forward(const Problem& problem, const PassPlan& plan) {
   for_any_type(problem.dtype, [&]<class T>() {
     if constexpr (kIsHalf<T>) {
-      if (problem.winner_format == Winners::kOffset8 && !problem.by_magnitude) {
-        using Codec = OrderedHalves<ArgMax<OrderedLanes<T>>>;
-        return run_job<Direction::kForward, CodecJob<Codec>>(problem, plan);
-      }
+      argmax_of_halves(problem, plan);
+    } else if constexpr (std::is_floating_point_v<T>) {
+      run_job<Direction::kForward, ArgMaxJob<T>>(problem, plan);
+    } else {
+      argmax_of_integers(problem, plan);
     }
-    run_job<Direction::kForward, ArgMaxJob<T>>(problem, plan);
   });
 }
 
