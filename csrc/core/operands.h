@@ -59,7 +59,7 @@ inline Problem planes_of(Problem problem, Span<int64_t> planes) {
   for (const Operand& operand : operands) *operand.address = operand.at_plane(planes.first);
   problem.source = source;
   Geometry<int64_t>& geometry = problem.geometry;
-  if (geometry.samples != nullptr) geometry.samples += planes.first * geometry.samples_per_plane;
+  if (geometry.samples != nullptr) geometry.samples += planes.first * geometry.sample_bytes;
   geometry.outer = planes.count;
   problem.first_plane += planes.first;
   return problem;

@@ -17,7 +17,7 @@ from fastpool import _signatures as typed
 from fastpool._arguments import is_sequence
 from fastpool._calling import caller
 from fastpool._families import POOLINGS
-from fastpool._torch_functions import call_torchs, goes_through_torch
+from fastpool._torch_functions import call_torchs, goes_through_torch, is_plain_call
 
 _Item = TypeVar("_Item")
 if TYPE_CHECKING:
@@ -282,18 +282,19 @@ def fractional_max_pool(
     rank = _two if pooling.rank == 2 else _three
 
     def run(input: Any, kernel_size: Any, size: Any, ratio: Any, indices: Any, samples: Any) -> Any:
-        given = {
-            "self": input,
-            "kernel_size": kernel_size,
-            "output_size": size,
-            "output_ratio": ratio,
-            "return_indices": indices,
-            "_random_samples": samples,
-        }
-        if goes_through_torch(pooling, given):
-            return call_torchs(pooling, given)
-        if isinstance(input, torch.fx.Proxy):
-            return handle_torch_function(values, (input,), *given.values())
+        if not is_plain_call(name, input):
+            given = {
+                "self": input,
+                "kernel_size": kernel_size,
+                "output_size": size,
+                "output_ratio": ratio,
+                "return_indices": indices,
+                "_random_samples": samples,
+            }
+            if goes_through_torch(pooling, given):
+                return call_torchs(pooling, given)
+            if isinstance(input, torch.fx.Proxy):
+                return handle_torch_function(values, (input,), *given.values())
         if size is None:
             ratios = ratio if ratio is None or is_sequence(ratio) else [ratio]
             size = _fractional_size(input, rank(), ratios)

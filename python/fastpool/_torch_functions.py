@@ -130,6 +130,15 @@ def is_watched(function: str, input: Any) -> bool:
     )
 
 
+def is_plain_call(function: str, input: Any) -> bool:
+    """A quick way to know that a call does not go through torch."""
+    return (
+        not is_dynamo_compiling()
+        and native.is_plain_call(input)
+        and CURRENT.get(function) is ORIGINAL.get(function)
+    )
+
+
 def goes_through_torch(pooling: Pooling, arguments: Mapping[str, Any]) -> bool:
     input = arguments["self"]
     if is_in_onnx_export():

@@ -29,9 +29,9 @@ struct Geometry {
   Index inner = 1;
   PerAxis<Axis<Index>> axes;
 
-  // Fractional pooling: `samples_per_plane` values for each outer index.
-  const double* samples = nullptr;
-  int samples_per_plane = 0;
+  // Fractional pooling: floats or doubles, as the axes say. Each outer index has `sample_bytes`.
+  const uint8_t* samples = nullptr;
+  int sample_bytes = 0;
 
   // Axis `a` as it is in one plane.
   FASTPOOL_INLINE Axis<Index> axis(int a, Index plane) const {
@@ -42,7 +42,9 @@ struct Geometry {
 
   FASTPOOL_INLINE void move_to_plane(Axis<Index>& copy, Index plane) const {
     if (copy.kind == AxisKind::kFractional) {
-      copy.set_sample(samples[int64_t{plane} * samples_per_plane + copy.sample_slot]);
+      const void* const own = samples + int64_t{plane} * sample_bytes;
+      copy.set_sample(copy.samples_are_double ? static_cast<const double*>(own)[copy.sample_slot]
+                                              : static_cast<const float*>(own)[copy.sample_slot]);
     }
   }
 

@@ -54,7 +54,11 @@ Pooled adaptive_extreme_pool(const Call& call, Wanted wanted) {
 }
 
 at::Tensor samples_of_batch(const Call& call, const at::Tensor& samples) {
-  return call.is_batched() ? samples.narrow_symint(0, 0, call.batch_size()) : samples.select(0, 0);
+  if (!call.is_batched()) return samples.select(0, 0);
+  // Making a view is a large part of a small call.
+  const std::optional<int64_t> batch = call.batch_size().maybe_as_int();
+  const bool fits = batch && samples.sym_size(0).maybe_as_int() == batch;
+  return fits ? samples : samples.narrow_symint(0, 0, call.batch_size());
 }
 
 Pooled fractional_max_pool(const Call& call, Wanted wanted) {

@@ -56,7 +56,8 @@ class Pooling : public Launch {
     if (!has_work()) return result;
     if (source_.numel() == 0) return finish(result.zero_());
     auto shapes = axes_.shapes();
-    for (auto& shape : shapes) shape.samples_are_double = source_.scalar_type() == at::kDouble;
+    const bool samples_are_double = source_.scalar_type() == at::kDouble;
+    for (auto& shape : shapes) shape.samples_are_double = samples_are_double;
     is_dense_ = layout().view(source_).is_dense();
     if (!is_dense_) layout().mark_gaps(source_, shapes);
     Problem problem{
@@ -70,8 +71,9 @@ class Pooling : public Launch {
     };
     problem.sample_outer = ceil_div(problem.geometry.outer, batch_size());
     if (samples_.defined()) {
-      problem.geometry.samples = static_cast<const double*>(elements(samples_.to(at::kDouble)));
-      problem.geometry.samples_per_plane = static_cast<int>(axes_.rank());
+      const Tensor samples = samples_.to(samples_are_double ? at::kDouble : at::kFloat);
+      problem.geometry.samples = static_cast<const uint8_t*>(elements(samples));
+      problem.geometry.sample_bytes = static_cast<int>(axes_.rank() * samples.element_size());
     }
     run(problem);
     return finish(result);

@@ -106,12 +106,14 @@ std::vector<Parameter> parameters_of(const c10::FunctionSchema& schema) {
   return parameters;
 }
 
-bool is_plain_eager_mode() {
-  return !at::impl::torch_function_mode_enabled() && !ops::has_dispatch_mode() &&
-         !c10::impl::tls_is_dispatch_key_included(c10::DispatchKey::Tracer);
-}
-
 }  // namespace
+
+bool is_plain_call(py::handle input) {
+  return THPVariable_CheckExact(input.ptr()) && !at::impl::torch_function_mode_enabled() &&
+         !ops::has_dispatch_mode() &&
+         !c10::impl::tls_is_dispatch_key_included(c10::DispatchKey::Tracer) &&
+         !ops::saves_through_hooks(THPVariable_Unpack(input.ptr()));
+}
 
 py::cpp_function make_entry(const std::string& name, const std::string& overload) {
   const auto op = c10::Dispatcher::singleton().findSchemaOrThrow(("fastpool::" + name).c_str(),
@@ -120,11 +122,10 @@ py::cpp_function make_entry(const std::string& name, const std::string& overload
     HANDLE_TH_ERRORS
     torch::jit::Stack stack;
     stack.reserve(parameters.size());
-    bool plain = arguments.size() == parameters.size() && is_plain_eager_mode();
+    bool plain = arguments.size() == parameters.size() && is_plain_call(arguments[0]);
     for (size_t i = 0; plain && i < parameters.size(); ++i) {
       plain = push(parameters[i], PyTuple_GET_ITEM(arguments.ptr(), i), stack);
     }
-    plain = plain && !ops::saves_through_hooks(stack[0].toTensor());
     if (!plain) return py::reinterpret_borrow<py::object>(Py_NotImplemented);
     {
       const py::gil_scoped_release release;

@@ -60,6 +60,7 @@ void use_instruction_set(const std::string& name) {
 PYBIND11_MODULE(_C, module) {
   ops::set_subclass_hook(&ask_python_about_subclass);
   module.def("entry", &make_entry);
+  module.def("is_plain_call", &is_plain_call);
   module.def("trace_size", &trace_size);
   module.def("set_override", torch::wrap_pybind_function(&ops::set_override));
   module.def("call_overriding", &call_overriding);

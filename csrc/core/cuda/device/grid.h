@@ -67,7 +67,7 @@ Grid<Index> with_index(const Grid<int64_t>& wide) {
            index(wide.inner),
            {Axis<Index>(wide.axes[0]), Axis<Index>(wide.axes[1]), Axis<Index>(wide.axes[2])},
            wide.samples,
-           wide.samples_per_plane},
+           wide.sample_bytes},
           {step(wide.steps[0]), step(wide.steps[1]), step(wide.steps[2])},
           step(wide.plane_step),
           wide.has_runs,
