@@ -38,7 +38,7 @@ def _build(part: str, folder: Path, torch: Torch, cuda: Cuda, **options: object)
         "FASTPOOL_TORCH_INCLUDE": ";".join(torch.include_folders),
         "FASTPOOL_TORCH_LIB": ";".join(torch.library_folders),
     }
-    configure = ["cmake", "-GNinja", "--no-warn-unused-cli", f"-S{ROOT / part}", f"-B{folder}"]
+    configure = ["cmake", "-GNinja", "-Wno-unused-cli", f"-S{ROOT / part}", f"-B{folder}"]
     if cuda.nvcc:
         options |= {
             "CMAKE_CUDA_COMPILER": cuda.nvcc.path,

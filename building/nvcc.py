@@ -13,11 +13,18 @@ from users_torch import Torch
 OLDEST_ARCHITECTURE = 70  # the kernels take `__grid_constant__` parameters
 # With no GPU to ask: code for Ampere and Ada, which the driver recompiles for any later GPU.
 DEFAULT_FLAGS = [f"-gencode=arch=compute_80,code={code}_80" for code in ("compute", "sm")]
+OLDEST_NVCC_FOR_GCC_16 = (13, 4)
 
 
 class Nvcc(NamedTuple):
     path: str
     release: tuple[int, int]
+
+    def takes_host_compiler(self) -> bool:
+        """Each nvcc refuses the C++ compilers that are newer than it is."""
+        host = os.environ.get("CUDAHOSTCXX")
+        command = [self.path, "-E", "-x", "cu", os.devnull, *([f"-ccbin={host}"] if host else [])]
+        return subprocess.run(command, capture_output=True).returncode == 0
 
 
 class Cuda(NamedTuple):
@@ -65,7 +72,8 @@ def _compilers() -> list[Nvcc]:
 
 
 def _suitable_nvcc(torch: Torch) -> Nvcc | None:
-    return next((each for each in _compilers() if each.release[0] == _major(torch)), None)
+    matching = (each for each in _compilers() if each.release[0] == _major(torch))
+    return next(filter(Nvcc.takes_host_compiler, matching), None)
 
 
 def _why_unwanted(torch: Torch) -> str | None:
@@ -80,12 +88,19 @@ def nvcc_requirements(torch: Torch) -> list[str]:
     """What the build needs from PyPI, which has a whole compiler from CUDA 13 on."""
     if _why_unwanted(torch) or _major(torch) < 13 or _suitable_nvcc(torch):
         return []
-    return [f"cuda-toolkit[nvcc,cccl,cudart,crt,nvvm]=={torch.cuda}.*"]
+    release = max(tuple(map(int, str(torch.cuda).split("."))), OLDEST_NVCC_FOR_GCC_16)
+    return ["cuda-toolkit[nvcc,cccl,cudart,crt,nvvm]=={}.{}.*".format(*release)]
 
 
 def _why_no_nvcc(torch: Torch) -> str:
     problem = "nvcc was not found"
-    if others := _compilers():
+    others = _compilers()
+    if refusing := [each for each in others if each.release[0] == _major(torch)]:
+        return (
+            "nvcc {}.{} refuses this C++ compiler. Set CUDAHOSTCXX to an older one for it, such as "
+            "g++-13".format(*refusing[0].release)
+        )
+    if others:
         problem = "nvcc is for CUDA {}.{}".format(*others[0].release)
     if requirements := nvcc_requirements(torch):
         remedy = f"`pip install '{requirements[0]}'`"

@@ -6,9 +6,14 @@ set(FASTPOOL_TORCH_INCLUDE "${FASTPOOL_TORCH}/include;${FASTPOOL_TORCH}/include/
 set(FASTPOOL_TORCH_LIB "${FASTPOOL_TORCH}/lib" CACHE STRING "torch's library folders")
 set(FASTPOOL_CUDA_FLAGS "" CACHE STRING "nvcc's -gencode flags; empty builds for the CPU alone")
 
+if(CMAKE_CXX_COMPILER_ID STREQUAL "GNU" AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 16)
+  message(FATAL_ERROR "fastpool needs GCC 16 or later, but ${CMAKE_CXX_COMPILER} is "
+                      "${CMAKE_CXX_COMPILER_VERSION}. Set CXX to a newer one, such as g++-16.")
+endif()
+
 # The kernels are vectorised and unrolled by hand, so -O3 would only add build time.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2")
-set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD 23)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_CXX_VISIBILITY_PRESET hidden)
@@ -29,6 +34,7 @@ target_compile_options(headers INTERFACE
 
 if(FASTPOOL_CUDA_FLAGS)
   set(CMAKE_CUDA_ARCHITECTURES OFF)
+  # The newest that nvcc takes, so the headers that .cu files include are C++20 too.
   set(CMAKE_CUDA_STANDARD 20)
   set(CMAKE_CUDA_VISIBILITY_PRESET hidden)
   set(CMAKE_CUDA_RUNTIME_LIBRARY None)

@@ -40,7 +40,7 @@ needs_a_cuda_torch = pytest.mark.skipif(not torch.version.cuda, reason="needs a 
 
 @pytest.fixture(autouse=True)
 def _no_options_and_no_nvcc(monkeypatch, tmp_path):
-    for name in ("FASTPOOL_CUDA", "FASTPOOL_PYTHON", "TORCH_CUDA_ARCH_LIST"):
+    for name in ("FASTPOOL_CUDA", "FASTPOOL_PYTHON", "TORCH_CUDA_ARCH_LIST", "CUDAHOSTCXX"):
         monkeypatch.delenv(name, raising=False)
     monkeypatch.setenv("CUDA_HOME", str(tmp_path))
     monkeypatch.setattr(metadata, "distributions", lambda name: [])
@@ -48,11 +48,12 @@ def _no_options_and_no_nvcc(monkeypatch, tmp_path):
 
 @pytest.fixture
 def install_nvcc(tmp_path):
-    def install(release):
+    def install(release, only_host=None):
         known = " ".join(f"compute_{each}" for each in ARCHITECTURES_OF_NVCC[release].split())
         nvcc = tmp_path / "bin/nvcc"
         nvcc.parent.mkdir()
-        nvcc.write_text(f"#!/bin/sh\necho 'release {release}, {known}'\n")
+        refusal = f'[ "$1" != -E ] || [ "$5" = -ccbin={only_host} ]' if only_host else ""
+        nvcc.write_text(f"#!/bin/sh\necho 'release {release}, {known}'\n{refusal}\n")
         nvcc.chmod(0o755)
 
     return install
@@ -124,9 +125,10 @@ def test_a_gpu_that_cannot_be_served_is_left_out(install_nvcc, release, gpus, ex
 
 
 def test_nvcc_comes_from_pypi_only_where_it_is_needed(monkeypatch, install_nvcc):
-    assert nvcc_requirements(torch_for("13.2")) == [
-        "cuda-toolkit[nvcc,cccl,cudart,crt,nvvm]==13.2.*"
-    ]
+    for cuda, fetched in (("13.2", "13.4"), ("13.5", "13.5"), ("14.0", "14.0")):
+        assert nvcc_requirements(torch_for(cuda)) == [
+            f"cuda-toolkit[nvcc,cccl,cudart,crt,nvvm]=={fetched}.*"
+        ]
     assert nvcc_requirements(torch_for("12.8")) == nvcc_requirements(torch_for(None)) == []
     with monkeypatch.context() as variables:
         variables.setenv("FASTPOOL_CUDA", "0")
@@ -139,6 +141,15 @@ def test_an_nvcc_of_another_major_version_is_not_used(install_nvcc):
     install_nvcc("12.6")
     assert nvcc_requirements(torch_for("13.0"))
     assert "nvcc is for CUDA 12.6" in choose_cuda(torch_for("13.0")).why_not
+
+
+@pytest.mark.parametrize(("release", "fetches"), [("13.0", True), ("12.6", False)])
+def test_an_nvcc_that_refuses_the_compiler_is_not_used(monkeypatch, install_nvcc, release, fetches):
+    install_nvcc(release, only_host="g++-13")
+    assert bool(nvcc_requirements(torch_for(release))) == fetches
+    assert "Set CUDAHOSTCXX" in choose_cuda(torch_for(release)).why_not
+    monkeypatch.setenv("CUDAHOSTCXX", "g++-13")
+    assert choose_cuda(torch_for(release)).architectures == ["8.0+PTX"]
 
 
 @pytest.mark.parametrize(

@@ -1,5 +1,5 @@
 # The kernels of both devices. They use some of torch's headers, and none of its libraries.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(fastpool_core LANGUAGES CXX)
 include(../common.cmake)
 
@@ -32,12 +32,11 @@ function(add_instruction_set name)
 endfunction()
 add_instruction_set(portable)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
-  # GCC 12 would rebuild each constant vector from an integer register, inside the loops.
+  # GCC would rebuild each constant vector from an integer register, inside the loops.
   add_instruction_set(avx2 -DCPU_CAPABILITY_AVX2 -mavx2 -mfma -mf16c
                       $<$<CXX_COMPILER_ID:GNU>:-mtune-ctrl=^inter_unit_moves_to_vec>)
-  # GCC 12 takes the undefined lanes in its own intrinsics for a mistake.
   add_instruction_set(avx512 -DCPU_CAPABILITY_AVX512 -mavx512f -mavx512bw -mavx512vl -mavx512dq
-                      -mfma -mf16c -Wno-uninitialized $<$<CXX_COMPILER_ID:GNU>:-Wno-maybe-uninitialized>)
+                      -mfma -mf16c)
 endif()
 
 if(FASTPOOL_CUDA_FLAGS)

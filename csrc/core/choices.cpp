@@ -32,7 +32,7 @@ constexpr std::array kEntries{
     Entry{"anywhere", On::kBoth},     Entry{"tiles", On::kCuda},
     Entry{"stencil", On::kCuda},      Entry{"general", On::kCuda},
 };
-static_assert(kEntries.size() == static_cast<size_t>(Choice::kCount));
+static_assert(kEntries.size() == std::to_underlying(Choice::kCount));
 
 // A bit for each choice.
 using ChoiceSet = uint32_t;
@@ -40,7 +40,7 @@ static_assert(kEntries.size() <= 8 * sizeof(ChoiceSet));
 std::atomic<ChoiceSet> forced_choices = 0, avoided_choices = 0;
 
 bool holds(const std::atomic<ChoiceSet>& set, Choice choice) {
-  return (set.load(std::memory_order_relaxed) >> static_cast<int>(choice) & 1) != 0;
+  return (set.load(std::memory_order_relaxed) >> std::to_underlying(choice) & 1) != 0;
 }
 
 ChoiceSet set_of(const std::vector<std::string>& names) {
@@ -60,7 +60,7 @@ std::vector<std::string> plans;
 }  // namespace
 
 const char* name_of(Choice choice) {
-  return kEntries.at(static_cast<size_t>(choice)).name;
+  return kEntries.at(std::to_underlying(choice)).name;
 }
 
 bool is_forced(Choice choice) {
@@ -91,7 +91,7 @@ void record_plan(c10::function_ref<std::string()> describe) {
   if (!recording.load(std::memory_order_relaxed)) return;
   std::string plan = describe();
   const std::scoped_lock lock(plans_mutex);
-  if (std::ranges::find(plans, plan) == plans.end()) plans.push_back(std::move(plan));
+  if (!std::ranges::contains(plans, plan)) plans.push_back(std::move(plan));
 }
 
 std::vector<std::string> choice_names(bool on_cuda) {

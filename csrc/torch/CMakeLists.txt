@@ -1,5 +1,5 @@
 # All that is compiled for each torch: the op library and the Python module.
-cmake_minimum_required(VERSION 3.25)
+cmake_minimum_required(VERSION 4.4)
 project(fastpool LANGUAGES CXX)
 include(../common.cmake)
 

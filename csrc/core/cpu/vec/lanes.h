@@ -87,7 +87,7 @@ struct VectorLanes {
   // The same for a mask that was stored, whose lanes are all ones or all zeros.
   static FASTPOOL_INLINE Value select(Code mask, Value a, Value b) {
 #ifdef CPU_CAPABILITY_AVX2
-    // GCC 12 puts a needless comparison before the intrinsic.
+    // GCC puts a needless comparison before the intrinsic.
     Native<Bits> chosen;
     asm("vpblendvb %3, %2, %1, %0"
         : "=x"(chosen)

@@ -32,9 +32,7 @@ FASTPOOL_INLINE Vectorized<S> load_as(const T* from) {
   } else if constexpr (std::is_same_v<T, uint8_t> && sizeof(S) == 4) {
     return _mm256_cvtepu8_epi32(_mm_loadu_si64(from));
   } else if constexpr (std::is_same_v<T, uint8_t>) {
-    int32_t four;  // GCC 11.2's _mm_loadu_si32 fills the wrong lane
-    std::memcpy(&four, from, sizeof(four));
-    return _mm256_cvtepu8_epi64(_mm_cvtsi32_si128(four));
+    return _mm256_cvtepu8_epi64(_mm_loadu_si32(from));
   } else if constexpr (std::is_same_v<T, int8_t>) {
     return _mm256_cvtepi8_epi32(_mm_loadu_si64(from));
   } else if constexpr (std::is_same_v<T, int16_t>) {
