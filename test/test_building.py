@@ -4,6 +4,7 @@ import re
 import subprocess
 import sys
 from importlib import metadata
+from pathlib import Path
 
 import pytest
 import torch
@@ -193,6 +194,13 @@ def test_the_op_library_has_no_openmp_of_its_own():
     imports = subprocess.check_output(command, text=True)
     assert "torch_parallel_for" in imports
     assert not re.findall("GOMP_.*|omp_get.*|__kmpc.*", imports)
+
+
+def test_the_libraries_load_with_the_libstdcxx_of_gcc_12():
+    libraries = Path(fastpool.LIBRARY_PATH).parent.glob("*.so")
+    imports = subprocess.check_output(["nm", "-D", "--undefined-only", *libraries], text=True)
+    assert max(map(int, re.findall(r"@GLIBCXX_3\.4\.(\d+)", imports))) <= 30
+    assert max(map(int, re.findall(r"@CXXABI_1\.3\.(\d+)", imports))) <= 13
 
 
 def test_a_torch_without_torchscripts_helpers_loses_only_scripting():

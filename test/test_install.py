@@ -145,9 +145,9 @@ def test_a_wheel_rebuilds_from_the_source_that_it_holds(older):
     assert older.working_torch_version() == NEWER_TORCH
 
 
-@needs("clang++")
+@needs("clang++-22")
 def test_clang_uses_torchs_threads(older):
-    older.pip("install", ".", CXX="clang++")
+    older.pip("install", ".", CXX="clang++-22")
     assert older.working_torch_version() == OLDER_TORCH
     for threads in (1, 5):
         new = older.elsewhere("-W", "ignore", "-c", COUNT_NEW_THREADS, str(threads))

@@ -31,3 +31,7 @@ add_library(_C MODULE python/entry.cpp python/module.cpp)
 set_target_properties(_C PROPERTIES PREFIX "" UNITY_BUILD ON)
 target_include_directories(_C SYSTEM PRIVATE "${FASTPOOL_PYTHON_INCLUDE}")
 target_link_libraries(_C PRIVATE fastpool torch_python)
+
+add_library(older_libstdcxx OBJECT ../core/base/older_libstdcxx.cpp)
+target_link_libraries(fastpool PRIVATE older_libstdcxx)
+target_link_libraries(_C PRIVATE older_libstdcxx)
