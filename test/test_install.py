@@ -75,7 +75,7 @@ def test_uv(older):
 
 
 def test_uv_without_isolation(older):
-    older.uv("setuptools>=77", "cmake", "ninja")
+    older.uv("setuptools>=77", "cmake>=4.4", "ninja")
     older.uv("--no-build-isolation", ".")
     assert older.working_torch_version() == OLDER_TORCH
 
@@ -173,10 +173,11 @@ def test_the_oldest_and_the_newest_python(machine, python, release):
 @needs("micromamba")
 @pytest.mark.parametrize(("release", "architecture"), [("12.6", "70"), ("12.8", "120")])
 def test_the_kernels_compile_with_cuda_12(machine, release, architecture):
-    machine.with_conda(f"cuda-nvcc-impl={release}", f"cuda-version={release}")
+    machine.with_conda(f"cuda-nvcc-impl={release}", f"cuda-version={release}", "gxx=13")
     options = {
         "CMAKE_BUILD_TYPE": "Release",
         "CMAKE_CUDA_COMPILER": machine.prefix / "bin/nvcc",
+        "CMAKE_CUDA_HOST_COMPILER": machine.prefix / "bin/g++",
         "FASTPOOL_CUDA_FLAGS": f"-arch=sm_{architecture}",
         "FASTPOOL_TORCH": torch.__path__[0],
     }
