@@ -176,6 +176,7 @@ def test_the_kernels_compile_with_cuda_12(machine, release, architecture):
     machine.with_conda(f"cuda-nvcc-impl={release}", f"cuda-version={release}", "gxx=13")
     options = {
         "CMAKE_BUILD_TYPE": "Release",
+        "CMAKE_CXX_COMPILER": shutil.which("c++"),
         "CMAKE_CUDA_COMPILER": machine.prefix / "bin/nvcc",
         "CMAKE_CUDA_HOST_COMPILER": machine.prefix / "bin/g++",
         "FASTPOOL_CUDA_FLAGS": f"-arch=sm_{architecture}",
