@@ -51,7 +51,7 @@ void run(const Problem& problem, Stage stage, Runtime& runtime) {
     case Choice::kScatter:
       return scatter(problem);
     case Choice::kScalar:
-      return scalar_argmax(problem);
+      return problem.direction == Direction::kForward ? scalar_argmax(problem) : scalar_scatter(problem);
     default:
       throw_unsupported("this plan");
   }

@@ -4,6 +4,7 @@
 #include "core/cpu/relayout/staging.h"
 #include "core/cpu/runtime/cache_hooks.h"
 #include "core/cpu/runtime/threads.h"
+#include "core/cpu/scatter/bands.h"
 #include "core/cpu/strip/strips.h"
 #include "core/cpu/tuning.h"
 
@@ -210,7 +211,6 @@ Plan make_plan(const Problem& problem, Processor processor, Stage stage) {
   const auto once = [stage](auto fit) {
     return [=] { return stage == Stage::kAsGiven ? fit() : Fit::kImpossible; };
   };
-  const bool finds_winners = !routes(problem) && problem.winner_format != Winners::kNone;
   Plan plan;
   plan.algorithm = choose({
       {Choice::kCopy, once([&] { return best_if_possible(is_copy(problem)); })},
@@ -220,8 +220,8 @@ Plan make_plan(const Problem& problem, Processor processor, Stage stage) {
       {Choice::kStrips,
        [&] { return processor.has_strips ? strips_fit(problem, bytes) : Fit::kImpossible; }},
       {Choice::kPasses, [&] { return passes_fit(problem, bytes); }},
-      {Choice::kScatter, [&] { return best_if_possible(routes(problem)); }},
-      {Choice::kScalar, [&] { return best_if_possible(finds_winners); }},
+      {Choice::kScatter, [&] { return best_if_possible(routes(problem) && fits_scatter(problem)); }},
+      {Choice::kScalar, [&] { return best_if_possible(problem.winner_format != Winners::kNone); }},
   });
   plan.is_in_place = problem.strides != nullptr &&
                      takes(Choice::kInPlace, in_place_fit(problem, plan.algorithm, bytes));

@@ -50,10 +50,14 @@ constexpr int64_t kUnpoolChannels = 16;  // 1.3x
 constexpr int64_t kUnpoolZerosAhead = int64_t{4} << 10;  // 1.2x
 // A band that a scatter zeroes should still be in L1 when the gradients arrive.
 constexpr int64_t kScatterElements = int64_t{8} << 10;  // 2.0x
-// Each band of one long window looks at all its winners, so it should be much larger than those.
-constexpr int64_t kMostScatterRows = 256;  // 1.1x
-// The parts of a row that a scatter takes in turns, which hide the latency of a sum in memory.
-constexpr int kScatteredParts = 8;
+// Where windows are few, bands shrink until they visit one window for this many inputs.
+constexpr double kInputsPerVisit = 128;
+// Shorter rows of windows would leave too much of a scatter's last vector empty.
+constexpr int64_t kFewestScatteredColumns = 32;
+// Windows this many strides long share their winner with the next one half of the time.
+constexpr double kFewestMergedStrides = 3;
+// The gradients that are listed before they are added. They should stay in L1.
+constexpr int64_t kListedGradients = 512;
 // Inputs for each output, from which a scatter touches little of what it zeroes.
 constexpr int64_t kSparseWinners = 32;  // 1.3x
 // Tables that a thread keeps for each axis, so that the bands of every plane share them.

@@ -1,5 +1,7 @@
 #include "core/cpu/scalar/scalar.h"
 
+#include <vector>
+
 #include "core/base/element.h"
 #include "core/cpu/relayout/dense_source.h"
 #include "core/cpu/runtime/threads.h"
@@ -73,6 +75,38 @@ void scalar_argmax(Problem problem) {
         store_winner(problem.winner_format, problem.winners, at + c, best.code);
       }
       report_written(problem, static_cast<T*>(problem.result) + at, geometry.inner);
+    });
+  });
+}
+
+void scalar_scatter(const Problem& problem) {
+  const Geometry<int64_t>& geometry = problem.geometry;
+  const Places<int64_t> places(geometry, Direction::kForward);
+  const auto [inner, inputs, outputs] =
+      std::array{geometry.inner, geometry.input_plane(), geometry.output_plane()};
+  const bool adds = problem.adds();
+  for_floating_type(problem.dtype, [&]<class T>() {
+    parallel_for(0, geometry.outer, 1, [&](int64_t begin, int64_t end) {
+      DenseSource source(problem);
+      std::vector<Wide<T>> sums;
+      for (int64_t plane = begin; plane < end; ++plane) {
+        const PerAxis<Axis<int64_t>> axes = geometry.axes_in(plane);
+        const int64_t first = plane * outputs * inner;
+        const auto* gradients = reinterpret_cast<const T*>(source.holding({first, outputs * inner}));
+        T* const result = static_cast<T*>(problem.result) + plane * inputs * inner;
+        for (int64_t c = 0; c < inner; ++c) {
+          sums.assign(inputs, 0);
+          for (int64_t window = 0, at = c; window < outputs; ++window, at += inner) {
+            int64_t rest = window;
+            const int64_t code = load_winner(problem.winner_format, problem.winners, first + at);
+            const int64_t index = winner_index(axes, places.peel(rest), code);
+            const Wide<T> gradient = gradients[at];
+            if (index != kNoWinner) sums[index] = adds ? sums[index] + gradient : gradient;
+          }
+          for (int64_t i = 0; i < inputs; ++i) result[i * inner + c] = static_cast<T>(sums[i]);
+        }
+        report_written(problem, result, inputs * inner);
+      }
     });
   });
 }

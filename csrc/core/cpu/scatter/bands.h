@@ -1,13 +1,11 @@
-// The plan of a scatter: the bands of the input's gradient, and the windows that reach into each.
+// How a scatter cuts the input's gradient into bands, each of which one thread owns.
 #pragma once
 
-#include <vector>
-
-#include "core/cpu/scatter/distances.h"
+#include "core/api.h"
 
 namespace fastpool::cpu {
 
-// Planes are cut along their outermost axis only, so a band is one range of indices.
+// Planes are cut along their outermost axis only, so a band is one range of pixels.
 struct ScatterBands {
   int axis = kWidth;
   int64_t row_pixels = 1;
@@ -15,20 +13,19 @@ struct ScatterBands {
   int64_t per_plane = 1;
   int64_t channels = 1;
   int64_t channel_groups = 1;
-  int64_t planes = 1;  // small ones are zeroed together
+  int64_t planes = 1;  // small ones are taken together
 
-  explicit ScatterBands(const Geometry<int64_t>& geometry);
+  bool adds = false;           // an element may get two gradients
+  bool sums_in_float = false;  // in a buffer, since halves would be rounded at each step
+  bool is_sparse = false;      // so few winners that visiting them twice beats converting every sum
+  int64_t pixel_pitch = 1;     // in that buffer, or else in the tensor
+
+  explicit ScatterBands(const Problem& problem);
+
+  int64_t elements() const { return planes * rows * row_pixels * channels; }
 };
 
-// The windows that reach into one band, as equal rows. They are consecutive in the output.
-struct BandWindows {
-  Span<int64_t> pixels;
-  int64_t first = 0;
-  // A window's offsets count from its row's start plus its column's, and those from the band's.
-  std::vector<Place> row_starts, column_starts;
-
-  void find(const Geometry<int64_t>& geometry, const ScatterBands& bands, int64_t plane,
-            int64_t band, bool has_offsets);
-};
+// Whether 32 bits can tell the places in and around a band apart.
+bool fits_scatter(const Problem& problem);
 
 }  // namespace fastpool::cpu

@@ -11,14 +11,27 @@ namespace fastpool::cpu {
 // Unsigned, because the places of taps far out in the padding may wrap.
 using Place = uint64_t;
 
+// Writes `count` places, each moved on by `distance`, and returns where the next would go.
+template <class Number>
+Number* shifted(const Number* from, int64_t count, Number distance, Number* to) {
+  using Block [[gnu::vector_size(16), gnu::aligned(alignof(Number)), gnu::may_alias]] = Number;
+  constexpr int64_t kCount = sizeof(Block) / sizeof(Number);
+  int64_t i = 0;
+  for (; i + kCount <= count; i += kCount) {
+    *reinterpret_cast<Block*>(to + i) = *reinterpret_cast<const Block*>(from + i) + distance;
+  }
+  for (; i < count; ++i) to[i] = from[i] + distance;
+  return to + count;
+}
+
 // Makes a copy of the places for each of `copies`, moved on by `shift(copy)`.
-template <class Shift>
-void repeat(std::vector<Place>& places, Span<int64_t> copies, Shift shift) {
+template <class Number, class Shift>
+void repeat(std::vector<Number>& places, Span<int64_t> copies, Shift shift) {
   const int64_t count = std::ssize(places);
   places.resize(count * copies.count);
+  Number* const first = places.data();
   for (int64_t i = copies.count - 1; i >= 0; --i) {
-    const Place distance = shift(copies.first + i);
-    for (int64_t j = 0; j < count; ++j) places[i * count + j] = places[j] + distance;
+    shifted(first, count, static_cast<Number>(shift(copies.first + i)), first + i * count);
   }
 }
 

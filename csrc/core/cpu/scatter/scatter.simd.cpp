@@ -5,35 +5,42 @@
 #include "core/cpu/entry_points.h"
 #include "core/cpu/relayout/dense_source.h"
 #include "core/cpu/runtime/shares.h"
-#include "core/cpu/scatter/bands.h"
-#include "core/cpu/scatter/distances.h"
-#include "core/cpu/vec/memory.h"
+#include "core/cpu/scatter/listed_sums.h"
 #include "core/window/winners.h"
 
 namespace fastpool::cpu::CPU_CAPABILITY {
 namespace {
 
+// Calls `visit(at, target)` for each winner that lies in the band.
+template <class Winner, class Visit>
+[[gnu::noinline]] void for_each_target(const BandWinners<Winner>& winners, const Visit visit) {
+  winners.for_each_vector(
+      [&](int64_t at, int64_t /*column*/, Targets targets, int64_t count) FASTPOOL_INLINE_LAMBDA {
+        const auto visit_lane = [&](int lane) FASTPOOL_INLINE_LAMBDA {
+          if (targets[lane] != kNoTarget) [[likely]] {
+            visit(at + lane, targets[lane]);
+          }
+        };
+        if (count == kTargets) return unrolled<kTargets>(visit_lane);
+        for (int lane = 0; lane < count; ++lane) visit_lane(lane);
+      });
+}
+
 template <class T, class Winner>
 class Scatter {
-  static constexpr bool kOffsets = std::is_same_v<Winner, uint8_t>;
-
  public:
   Scatter(const Problem& problem, const ScatterBands& bands)
       : problem_(problem),
         geometry_(problem.geometry),
         bands_(bands),
-        adds_(geometry_.any_axis([](const auto& axis) { return axis.overlaps(); })),
-        sparse_(geometry_.output_plane() * tuning::kSparseWinners <= geometry_.input_plane()),
-        source_(problem) {
-    if (kOffsets) distances_ = offset_distances(geometry_);
-    const int64_t elements = bands.planes * bands.rows * bands.row_pixels * bands.channels;
-    if (sums_in_float()) sums_.resize(elements + kLanesOf<float>);
+        source_(problem),
+        windows_(problem, bands) {
+    if constexpr (std::is_same_v<Winner, uint8_t>) distances_ = OffsetDistances(geometry_);
+    if (bands.sums_in_float) sums_.resize(bands.elements() + kLanesOf<float>);
   }
 
   void run(Span<int64_t> planes, int64_t band, int64_t group) {
-    if (std::exchange(band_, band) != band || has_own_windows()) {
-      windows_.find(geometry_, bands_, planes.first, band, kOffsets);
-    }
+    windows_.find(planes, band);
     const int64_t inner = geometry_.inner;
     const Span<int64_t> channels{group * bands_.channels,
                                  std::min(bands_.channels, inner - group * bands_.channels)};
@@ -41,114 +48,79 @@ class Scatter {
     const int64_t run = planes.count * windows_.pixels.count * channels.count / runs;
     T* const result = static_cast<T*>(problem_.result) + channels.first +
                       (planes.first * geometry_.input_plane() + windows_.pixels.first) * inner;
-    for (int64_t i = 0; (!sums_in_float() || sparse_) && i < runs; ++i) {
+    const bool converts = bands_.sums_in_float && !bands_.is_sparse;
+    for (int64_t i = 0; !converts && i < runs; ++i) {
       std::memset(static_cast<void*>(result + i * inner), 0, run * sizeof(T));
     }
-    const T* const gradients = gradients_of(planes, channels);
-    const auto visit = [&](auto add) {
-      inner == 1 ? for_each_winner<true>(gradients, planes, channels, add)
-                 : for_each_winner<false>(gradients, planes, channels, add);
-    };
-    if (!adds_) {
-      visit([=](T gradient, Place at, Place /*sum*/) { result[at] = gradient; });
-    } else if constexpr (!kIsHalf<T>) {
-      visit([=](T gradient, Place at, Place /*sum*/) { result[at] += gradient; });
-    } else if (float* const sums = sums_.data(); sparse_) {
-      visit([=](T gradient, Place at, Place sum) { result[at] = sums[sum] += gradient; });
-      visit([=](T /*gradient*/, Place /*at*/, Place sum) { sums[sum] = 0; });
-    } else {
-      visit([=](T gradient, Place /*at*/, Place sum) { sums[sum] += gradient; });
-      for (int64_t i = 0; i < runs; ++i) {
-        for_each_vector<kLanesOf<float>>(run, [&](int64_t at) FASTPOOL_INLINE_LAMBDA {
-          store_as(result + i * inner + at, load_as<float>(sums + i * run + at),
-                   run >= kLanesOf<float>, run);
-        });
-      }
-      std::fill_n(sums, runs * run, 0.0F);
+    if (windows_.windows.count > 0) send_gradients(planes, channels, result);
+    for (int64_t i = 0; i < runs; ++i) {
+      if (converts) take_sums(sums_.data() + i * bands_.pixel_pitch, result + i * inner, run);
+      report_written(problem_, result + i * inner, run);
     }
-    for (int64_t i = 0; i < runs; ++i) report_written(problem_, result + i * inner, run);
   }
 
  private:
-  bool sums_in_float() const { return kIsHalf<T> && adds_; }
-
-  bool has_own_windows() const {
-    return geometry_.samples != nullptr && (kOffsets || bands_.per_plane > 1);
+  void send_gradients(Span<int64_t> planes, Span<int64_t> channels, T* result) {
+    const int64_t inner = geometry_.inner;
+    const Box all = Box::dense({geometry_.outer, 1, 1, geometry_.output_plane(), inner});
+    const Box box = all.part({planes.first, 0, 0, windows_.windows.first, channels.first},
+                             {planes.count, 1, 1, windows_.windows.count, channels.count});
+    const auto* const gradients = reinterpret_cast<const T*>(source_.holding_box(box));
+    const bool is_whole = channels.count == inner;
+    const BandWinners<Winner> winners{
+        .windows = windows_,
+        .winners = static_cast<const Winner*>(problem_.winners) + box.at,
+        .size = volume(all.size) - box.at,
+        .row_length = is_whole ? windows_.row_length : channels.count,
+        .row_pitch = is_whole ? windows_.row_length : inner,
+        .pixel_pitch = static_cast<BandPlace>(bands_.pixel_pitch),
+        .distances = distances_};
+    if (!bands_.adds) {
+      for_each_target(winners, [=](int64_t at, size_t to) { result[to] = gradients[at]; });
+    } else if constexpr (std::is_same_v<T, double>) {
+      for_each_target(winners, [=](int64_t at, size_t to) { result[to] += gradients[at]; });
+    } else if constexpr (std::is_same_v<T, float>) {
+      listed_.add(winners, gradients, box.end() - box.at, result);
+    } else {
+      float* const sums = sums_.data();
+      listed_.add(winners, gradients, box.end() - box.at, sums);
+      if (!bands_.is_sparse) return;
+      // A sum that was taken leaves a zero, which the result has already.
+      for_each_target(winners, [=](int64_t /*at*/, size_t to) {
+        if (sums[to] != 0) result[to] = std::exchange(sums[to], 0);
+      });
+    }
   }
 
-  const T* gradients_of(Span<int64_t> planes, Span<int64_t> channels) {
-    const int64_t windows = std::ssize(windows_.row_starts) * std::ssize(windows_.column_starts);
-    if (windows == 0) return nullptr;
-    const Box all = Box::dense({geometry_.outer, 1, 1, geometry_.output_plane(), geometry_.inner});
-    return reinterpret_cast<const T*>(
-        source_.holding_box(all.part({planes.first, 0, 0, windows_.first, channels.first},
-                                     {planes.count, 1, 1, windows, channels.count})));
-  }
-
-  // Calls `visit(gradient, at, sum)` for each winner in the band, with its places in the result and
-  // among the sums.
-  template <bool kPlanar, class Visit>
-  [[gnu::noinline]] void for_each_winner(const T* first_gradient, Span<int64_t> planes,
-                                         Span<int64_t> channels, const Visit visit) {
-    const int64_t inner = kPlanar ? 1 : geometry_.inner;
-    const int64_t count = kPlanar ? 1 : channels.count;
-    const int64_t windows = geometry_.output_plane();
-    const int64_t columns = std::ssize(windows_.column_starts);
-    const Place* const distances = distances_.data();
-    const size_t taps = distances_.size();
-    const auto pixels = static_cast<Place>(windows_.pixels.count);
-    for (int64_t plane = 0; plane < planes.count; ++plane) {
-      if (planes.count > 1 && has_own_windows()) {
-        windows_.find(geometry_, bands_, planes.first + plane, band_, kOffsets);
-      }
-      const int64_t at =
-          ((planes.first + plane) * windows + windows_.first) * inner + channels.first;
-      const T* gradients = first_gradient + plane * windows * inner;
-      const Winner* winners = static_cast<const Winner*>(problem_.winners) + at;
-      const Place* const starts = windows_.column_starts.data();
-      for (const Place row_start : windows_.row_starts) {
-        const auto add = [&](int64_t column) FASTPOOL_INLINE_LAMBDA {
-          const Place start = row_start + (kOffsets ? starts[column] : 0);
-          for (int64_t c = 0, from = column * inner; c < count; ++c, ++from) {
-            auto pixel = static_cast<Place>(winners[from]);
-            if (kOffsets && pixel >= taps) continue;
-            pixel = start + (kOffsets ? distances[pixel] : pixel);
-            if (pixel >= pixels) continue;
-            pixel += plane * pixels;
-            visit(gradients[from], pixel * inner + c, pixel * count + c);
-          }
-        };
-        // Neighbouring windows often share their winner, and each sum would wait for the last.
-        constexpr int kParts = kPlanar ? tuning::kScatteredParts : 1;
-        const int64_t part = columns / kParts;
-        for (int64_t column = 0; column < part; ++column) {
-          unrolled<kParts>([&](int p) FASTPOOL_INLINE_LAMBDA { add(column + p * part); });
-        }
-        for (int64_t column = part * kParts; column < columns; ++column) add(column);
-        gradients += columns * inner;
-        winners += columns * inner;
-      }
+  static void take_sums(float* sums, T* result, int64_t count) {
+    if constexpr (kIsHalf<T>) {
+      constexpr int64_t kCount = kLanesOf<float>;
+      const auto take = [&](int64_t at, int64_t left) FASTPOOL_INLINE_LAMBDA {
+        store_as(result + at, load_as<float>(sums + at), left >= kCount, left);
+        VectorLanes<float>::zero().store(sums + at);
+      };
+      int64_t at = 0;
+#pragma GCC unroll 2
+      for (; at + kCount <= count; at += kCount) take(at, kCount);
+      if (at < count) take(at, count - at);
     }
   }
 
   const Problem& problem_;
   const Geometry<int64_t>& geometry_;
   const ScatterBands& bands_;
-  bool adds_;    // whether an element may get two gradients
-  bool sparse_;  // so few winners that visiting them twice beats converting every sum
   DenseSource source_;
-  std::vector<Place> distances_;
-  std::vector<float> sums_;  // all zero between bands
-  int64_t band_ = -1;
+  OffsetDistances distances_;
   BandWindows windows_;
+  ListedSums listed_;
+  std::vector<float> sums_;  // all zero between bands
 };
 
 template <class T, class Winner>
 void scatter_bands(const Problem& problem) {
-  const ScatterBands bands(problem.geometry);
+  const ScatterBands bands(problem);
   const int64_t per_plane = bands.per_plane * bands.channel_groups;
-  const int64_t grain = ceil_div(tuning::kThreadElements,
-                                 bands.planes * bands.rows * bands.row_pixels * bands.channels);
+  const int64_t grain = ceil_div(tuning::kThreadElements, bands.elements());
   const int64_t outer = problem.geometry.outer;
   share_out(ceil_div(outer, bands.planes) * per_plane, grain, [&](Shares& shares) {
     Scatter<T, Winner> scatter(problem, bands);

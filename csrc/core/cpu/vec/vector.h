@@ -59,6 +59,11 @@ struct Vectorized {
   FASTPOOL_INLINE void store(void* to) const { std::memcpy(to, &lanes, sizeof(Lanes)); }
 
   Vectorized isnan() const { return of(lanes != lanes); }  // NOLINT(misc-redundant-expression)
+  int zero_mask() const {
+    int mask = 0;
+    for (int i = 0; i < kSize; ++i) mask |= (lanes[i] == 0 ? 1 : 0) << i;
+    return mask;
+  }
   Vectorized sqrt() const {
     return generate([&](int i) { return std::sqrt(lanes[i]); });
   }
