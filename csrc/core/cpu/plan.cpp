@@ -78,7 +78,11 @@ Fit strips_fit(const Problem& problem, int vector_bytes) {
       !are_passes_faster_than_strips(problem, kStripWindows[*window], vector_bytes));
 }
 
-bool are_passes_faster_than_scatter(const Geometry<int64_t>& geometry, VectorShape vectors) {
+bool are_passes_faster_than_scatter(const Problem& problem, VectorShape vectors) {
+  const Geometry<int64_t>& geometry = problem.geometry;
+  const bool has_vector_for_each_pixel =
+      geometry.axes[kWidth].stride > 1 && width_pass(problem, vectors).method == Choice::kAcross;
+  if (has_vector_for_each_pixel && 2 * geometry.inner <= vectors.lanes) return false;
   // Passes pay for every tap and every input; a scatter only for every window.
   double results = 1;
   double taps = 0;
@@ -89,16 +93,20 @@ bool are_passes_faster_than_scatter(const Geometry<int64_t>& geometry, VectorSha
   }
   const int64_t lanes =
       std::min<int64_t>(vectors.lanes, geometry.axes[kWidth].input * geometry.inner);
-  const double scatter =
-      geometry.inner > 1 ? tuning::kTapsPerScatteredChannel : tuning::kTapsPerScatter;
-  return taps + tuning::kTapsPerRoutedResult * results <= scatter * static_cast<double>(lanes);
+  double scatter = tuning::kTapsPerScatter * static_cast<double>(lanes);
+  // Many channels make large bands, whose inputs are no longer in L1.
+  if (geometry.inner > 1) {
+    scatter = std::min(scatter + tuning::kTapsPerScatteredInput * results,
+                       tuning::kMostTapsPerScatter * static_cast<double>(lanes));
+  }
+  return taps + tuning::kTapsPerRoutedResult * results <= scatter;
 }
 
 Fit passes_fit(const Problem& problem, int vector_bytes) {
   const VectorShape vectors = job_vectors(problem, vector_bytes);
   if (!fits_passes(problem, vectors)) return Fit::kImpossible;
   return possible_and(!routes(problem) ||
-                      are_passes_faster_than_scatter(problem.geometry, vectors));
+                      are_passes_faster_than_scatter(problem, vectors));
 }
 
 Fit gathered_taps_fit(const Problem& problem) {
@@ -133,7 +141,11 @@ bool gains_from_planes_as_channels(const Problem& problem, int vector_bytes) {
   const int64_t most_bytes = gains_much ? tuning::kMostStagedBytes : tuning::kMostScratchBytes;
   if (plane_bytes_of(problem) > most_bytes / group) return false;
   if (has_winners && problem.direction == Direction::kBackward) {
-    if (geometry.inner == 1 && row > tuning::kMostStagedRouteVectors * lanes) return false;
+    const bool scatters_little =
+        geometry.input_plane() > tuning::kMostStagedRouteInputs * geometry.output_plane();
+    if (geometry.inner == 1 && (scatters_little || row > tuning::kMostStagedRouteVectors * lanes)) {
+      return false;
+    }
     Problem staged = problem;
     staged.geometry.inner *= group;
     if (passes_fit(staged, vector_bytes) != Fit::kBest) return false;

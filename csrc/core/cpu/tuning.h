@@ -67,6 +67,8 @@ constexpr int64_t kCachedResults = int64_t{256} << 10;  // 1.1x
 
 // Sliding costs about three steps an output however long the window, and some bookkeeping.
 constexpr int64_t kFewestSlideTaps = 9;  // 5.7x
+// Forward, each further step of the stride adds only about this many.
+constexpr int64_t kSlideTapsPerStride = 4;
 // Sliding sums of more taps than this carry their rounding errors along. Shorter ones drift no
 // more than torch's own, and save the work.
 constexpr int64_t kLongestRunningSum = 64;
@@ -75,23 +77,31 @@ constexpr int64_t kMostShiftedTaps = 11;  // 6.0x
 // The furthest that shifted loads reach beyond a row, and so the margin around scratch memory.
 constexpr int64_t kLongestShift = 64;
 // A max backward, in the time of a tap on a whole vector: a result of the passes, and one window of
-// a scatter, which is slower among channels.
-constexpr double kTapsPerRoutedResult = 2;      // 5.3x
-constexpr double kTapsPerScatter = 1.25;        // 5.2x
-constexpr double kTapsPerScatteredChannel = 5;  // 1.6x
+// a scatter. Among channels that also pays for each of the window's inputs, up to a limit.
+constexpr double kTapsPerRoutedResult = 2;  // 5.3x
+constexpr double kTapsPerScatter = 1.25;    // 5.2x
+constexpr double kTapsPerScatteredInput = 3.75;
+constexpr double kMostTapsPerScatter = 5;
 // The elements that are turned in the time of one tap in a vector of its own.
 constexpr double kTurnedPerTap = 3;  // 4.7x
 // In the time of a tap: a permutation's loads and store, a tap that loads again, turning one
 // vector, and storing a result that has a vector to itself.
 constexpr double kTapsPerPermutation = 3;
 constexpr double kTapsPerReload = 2;
-constexpr double kTapsPerTurn = 8;
+constexpr double taps_per_turn(bool has_widest_vectors) {
+  return has_widest_vectors ? 8 : 6;
+}
 constexpr double kTapsPerLoneResult = 2;
 // AVX2 takes several instructions to permute two vectors, and has no quick masked store.
 constexpr double kNarrowPermutationFactor = 3;
 // A permutation that is repeated less often than this along its line goes down this many lines.
 constexpr int64_t kFewestPermutedRepeats = 4;
-constexpr int64_t kPermutedLines = 16;
+constexpr int64_t permuted_lines(bool has_widest_vectors) {
+  return has_widest_vectors ? 16 : 8;
+}
+constexpr int64_t kFewestUnmaskedResults = 40;
+// Beginning on each vector's worth of turned rows.
+constexpr double kTapsPerTurnedRows = 60;
 // Beginning a run of results.
 constexpr double kTapsPerRun = 6;
 // A tap whose code must settle ties. It pays where the height has this many inputs for each output.
@@ -121,7 +131,10 @@ constexpr int kBlockVectors = 4;
 constexpr int kMostBlockBytes = 128;
 
 // Storing a partial result and loading it again costs about as much as this many taps.
-constexpr int64_t kTapsPerStore = 4;  // 2.3x
+// Narrow vectors take more instructions for each tap.
+constexpr int64_t taps_per_store(bool has_widest_vectors) {
+  return has_widest_vectors ? 4 : 2;  // 2.3x
+}
 // Whole windows are running sums, whose error grows with their length.
 constexpr int64_t kMostDirectTaps = 32;
 // Below this many results, a run's own call costs more than its specialised loop saves.
@@ -168,6 +181,8 @@ constexpr int64_t kFewestWindowsInRow = 8;
 // Gradients are routed as channels only in rows of up to this many vectors: in longer ones, a
 // scatter costs less than the transpositions.
 constexpr int64_t kMostStagedRouteVectors = 2;  // 1.2x
+// So it does with more inputs for each window than this.
+constexpr int64_t kMostStagedRouteInputs = 5;
 // Turning beats staging once each row that is turned stands for this many vectors of the source,
 // unless it carries codes.
 constexpr int64_t kMostStagedRowVectors = 8;  // 1.5x

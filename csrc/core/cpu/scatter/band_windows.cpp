@@ -17,8 +17,7 @@ BandWindows::BandWindows(const Problem& problem, const ScatterBands& bands)
 void BandWindows::find(Span<int64_t> planes, int64_t band) {
   Axis<int64_t>& cut = axes_[bands_.axis];
   geometry_.move_to_plane(cut, planes.first);
-  const int64_t first_row = band * bands_.rows;
-  const int64_t row_count = std::min(bands_.rows, cut.input - first_row);
+  const auto [first_row, row_count] = bands_.rows_of(band, cut.input);
   const Span<int64_t> along_cut = bands_.per_plane > 1
                                       ? cut.reach(Direction::kBackward, {first_row, row_count})
                                       : Span<int64_t>{0, cut.output};

@@ -33,9 +33,12 @@ ScatterBands::ScatterBands(const Problem& problem)
   row_pixels = geometry.input_plane() / cut.input;
   rows = std::max(tuning::kScatterElements / (row_pixels * channels), fewest_rows(geometry, cut));
   // With whole strides, the bands in the middle have the same windows.
-  if (cut.is_regular() && rows > cut.stride && rows < cut.input) rows -= rows % cut.stride;
+  if (cut.is_regular() && rows >= cut.stride && rows < cut.input) {
+    rows -= rows % cut.stride;
+    rows_before = cut.before % cut.stride;
+  }
   rows = std::min(rows, cut.input);
-  per_plane = ceil_div(cut.input, rows);
+  per_plane = ceil_div(cut.input + rows_before, rows);
 
   if (adds && !is_sparse) {
     const int64_t fitting =

@@ -10,6 +10,7 @@ struct ScatterBands {
   int axis = kWidth;
   int64_t row_pixels = 1;
   int64_t rows = 1;
+  int64_t rows_before = 0;  // the first band lacks these, so that all begin where a window does
   int64_t per_plane = 1;
   int64_t channels = 1;
   int64_t channel_groups = 1;
@@ -22,6 +23,10 @@ struct ScatterBands {
 
   explicit ScatterBands(const Problem& problem);
 
+  Span<int64_t> rows_of(int64_t band, int64_t all_rows) const {
+    const int64_t first = std::max<int64_t>(band * rows - rows_before, 0);
+    return {first, std::min((band + 1) * rows - rows_before, all_rows) - first};
+  }
   int64_t elements() const { return planes * rows * row_pixels * channels; }
 };
 

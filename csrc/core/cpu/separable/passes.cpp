@@ -15,6 +15,10 @@ bool has_steady_shifts(const Shape& axis) {
   return axis.is_regular() && (axis.stride == 1 || (axis.stride == 2 && axis.dilation == 1));
 }
 
+bool halves_by_short_windows(const Shape& axis) {
+  return axis.is_undilated() && axis.stride == 2 && (axis.kernel == 2 || axis.kernel == 3);
+}
+
 bool has_few_channels(const Geometry<int64_t>& geometry, VectorShape vectors) {
   return 2 * geometry.inner <= vectors.lanes;
 }
@@ -61,14 +65,15 @@ class Planner {
   Pass pass_for(int a) const {
     const Shape& axis = geometry_.axes[a];
     const bool overlaps = axis.is_undilated() && axis.output > 1 && axis.kernel > axis.stride;
+    const bool fills_vectors = a != kWidth || !has_few_channels(geometry_, vectors_);
+    const int64_t taps_per_stride =
+        forward() && fills_vectors ? tuning::kSlideTapsPerStride : tuning::kFewestSlideTaps;
+    const int64_t fewest_taps = tuning::kFewestSlideTaps + taps_per_stride * (axis.stride - 1);
     bool slides =
-        !routes_ && overlaps &&
-        takes(Choice::kSlide, possible_and(axis.kernel >= tuning::kFewestSlideTaps * axis.stride));
+        !routes_ && overlaps && takes(Choice::kSlide, possible_and(axis.kernel >= fewest_taps));
     const Choice method = method_for(a, slides);
-    slides = slides &&
-             (a != kWidth || method == Choice::kTurn || !has_few_channels(geometry_, vectors_));
-    const bool fans = !forward() && !slides && method == Choice::kAcross && axis.is_undilated() &&
-                      axis.stride == 2 && (axis.kernel == 2 || axis.kernel == 3);
+    slides = slides && (fills_vectors || method == Choice::kTurn);
+    const bool fans = !forward() && !slides && method == Choice::kAcross && halves_by_short_windows(axis);
     const bool is_line = geometry_.axes[kDepth].is_unit() && geometry_.axes[kHeight].is_unit();
     const int64_t taps = forward() ? axis.kernel : ceil_div(axis.kernel, axis.stride);
     return {.axis = a,
@@ -190,7 +195,10 @@ class Planner {
   Fit direct_fit() const {
     if (geometry_.inner < vectors_.block_lanes()) return Fit::kImpossible;
     int64_t most_taps = 1;
-    double whole_taps = 1;
+    // The last block of channels repeats some of the one before.
+    const int64_t block = vectors_.block_lanes();
+    double whole_taps = static_cast<double>(ceil_div(geometry_.inner, block) * block) /
+                        static_cast<double>(geometry_.inner);
     double pass_taps = 0;
     auto pixels = static_cast<double>(geometry_.source_plane(to_));
     for (int i = 0; i < plan_.pass_count; ++i) {
@@ -201,7 +209,7 @@ class Planner {
       whole_taps *= taps;
       most_taps *= axis.most_taps(to_);
       pixels *= static_cast<double>(axis.results(to_)) / static_cast<double>(axis.sources(to_));
-      pass_taps += pixels * (i > 0 ? taps + tuning::kTapsPerStore : taps);
+      pass_taps += pixels * (i > 0 ? taps + static_cast<double>(tuning::taps_per_store(vectors_.are_widest())) : taps);
     }
     // Long repeats of one row are cheaper still as copies.
     const bool repeats =
@@ -268,8 +276,14 @@ class Planner {
 
   // For one result in each of a vector's worth of rows, in the time of a tap.
   double turning_cost(const Shape& axis) const {
-    const double sources = forward() ? axis.mean_stride() : 1 / axis.mean_stride();
-    return static_cast<double>(axis.most_taps(to_)) + (sources + 1) * tuning::kTapsPerTurn;
+    const auto turned = [&](int64_t places) {
+      const int64_t vectors = ceil_div<int64_t>(places * geometry_.inner, vectors_.lanes);
+      return static_cast<double>(vectors * vectors_.lanes) *
+             tuning::taps_per_turn(vectors_.are_widest());
+    };
+    const double line = turned(axis.input) + turned(axis.output) + tuning::kTapsPerTurnedRows;
+    return static_cast<double>(axis.most_taps(to_)) +
+           line / static_cast<double>(axis.results(to_) * geometry_.inner);
   }
 
   int64_t fewest_turned_rows(const Shape& axis) const {
@@ -319,7 +333,11 @@ class Planner {
                           static_cast<double>(axis.output);
       const bool is_sparse = !slides && taps * tuning::kTurnedPerTap <
                                             static_cast<double>(axis.input * geometry_.inner);
-      return possible_and(!is_one_run(a) && !(is_sparse && forward()) &&
+      // So do few results, or the shortest windows over channels, fail to pay for it.
+      const double turning = turning_cost(axis) * static_cast<double>(geometry_.inner) / vectors_.lanes;
+      const bool is_dear = !slides && (turning > 2 * crossing_cost(a, geometry_.inner) ||
+                                       (halves_by_short_windows(axis) && 3 * geometry_.inner > vectors_.lanes));
+      return possible_and(!is_one_run(a) && !(is_sparse && forward()) && !is_dear &&
                           (has_one_channel || axis.output > 1));
     };
     return choose({{Choice::kAlong, along},

@@ -95,18 +95,18 @@ template <Direction kTo, bool kReloads, bool kMerges = false, class Source, clas
       lines.source.pitch == table.sources.count * all.row && lines.result.pitch == results;
   const int64_t shared = lines_touch ? all.lines : 1;
   // An item with few repeats goes down several lines instead. Its idle lanes must then stay out of
-  // the next line, which takes a masked store.
+  // the next line. Without masked stores that is slow, and only a long line pays for it.
   const bool is_one_vector = all.items.size() == 1 && all.items[0].repeats == 1;
   const bool goes_down =
       is_one_vector ||
-      (kHasMaskRegisters &&
+      ((kHasMaskRegisters || results >= tuning::kFewestUnmaskedResults) &&
        results < std::ssize(all.items) * tuning::kFewestPermutedRepeats * kLanes<State>);
   if (goes_down && !is_one_vector) sink.spill_limit = kNeverSpill;
 
   for (int64_t line = 0; line < lines.count;) {
     const int64_t together = std::min(shared, lines.count - line);
     const int64_t down =
-        goes_down ? std::min((lines.count - line) / together, tuning::kPermutedLines) : 1;
+        goes_down ? std::min((lines.count - line) / together, tuning::permuted_lines(kHasMaskRegisters)) : 1;
     const int64_t source_at = lines.source.at + line * lines.source.pitch;
     const int64_t result_at = lines.result.at + line * lines.result.pitch;
     const std::byte* lanes = all.lanes.data();
