@@ -47,6 +47,12 @@ class SmallVector {
     size_ = size;
   }
 
+  void resize(size_t size) {
+    const size_t kept = std::min(size, size_);
+    resize_for_overwrite(size);
+    std::fill(begin() + kept, end(), T{});
+  }
+
   T& emplace_back() { return push_for_overwrite() = T{}; }
   // `item` must not be one of its own, which growing would move.
   void push_back(const T& item) { push_for_overwrite() = item; }

@@ -6,7 +6,6 @@
 #include "core/cpu/scalar/scalar.h"
 #include "core/cpu/unpool/anywhere.h"
 #include "core/cpu/vec/vector.h"
-#include "core/operands.h"
 
 namespace fastpool::cpu::CPU_CAPABILITY {
 namespace {
@@ -15,6 +14,13 @@ constexpr Processor kProcessor{sizeof(Vectorized<float>), FASTPOOL_HAS_SIMD != 0
 
 void copy(const View& view, void* to) {
   copy_all(view, to, transpose_matrix);
+}
+
+View first_taps(const Problem& problem) {
+  Strides strides = problem.source_strides();
+  for (int a = 0; a < kAxes; ++a) strides.axes[a] *= problem.geometry.axes[a].stride;
+  // There is one for each output, which is what a backward reads.
+  return strides.view(problem.source, static_cast<int64_t>(size_of(problem.dtype)), problem.geometry, Direction::kBackward);
 }
 
 void run_passes(const Problem& problem, const PassPlan& plan) {
@@ -37,7 +43,7 @@ void run(const Problem& problem, Stage stage, Runtime& runtime) {
   const auto run_part = [&](const Problem& part) { run(part, Stage::kRearranged, runtime); };
   switch (plan.algorithm) {
     case Choice::kCopy:
-      return copy(source_view(problem), problem.result);
+      return copy(first_taps(problem), problem.result);
     case Choice::kGatheredTaps:
       return pool_gathered_taps(problem, run_part);
     case Choice::kPlanesAsChannels:

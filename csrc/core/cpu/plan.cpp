@@ -41,13 +41,17 @@ Fit best_if_possible(bool is_possible) {
   return is_possible ? Fit::kBest : Fit::kImpossible;
 }
 
-// Such as an adaptive pool to the size that its input has.
+// Windows of one tap, such as those of an adaptive pool to the size that its input has.
 bool is_copy(const Problem& problem) {
+  const auto needs_more = [&](const Shape& axis) {
+    const bool subsamples = axis.is_regular() && axis.kernel == 1 && problem.direction == Direction::kForward;
+    return !axis.is_identity() && !subsamples;
+  };
   const bool keeps_values =
       problem.reduction == Reduction::kExtreme || problem.reduction == Reduction::kSum;
   return keeps_values && problem.hooks == nullptr && problem.winner_format == Winners::kNone &&
          problem.divisor.is_constant && problem.divisor.constant == 1 &&
-         !problem.geometry.any_axis([](const auto& axis) { return !axis.is_identity(); });
+         !problem.geometry.any_axis(needs_more);
 }
 
 bool are_passes_faster_than_strips(const Problem& problem, StripWindow window, int vector_bytes) {

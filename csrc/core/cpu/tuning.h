@@ -74,6 +74,12 @@ constexpr int64_t kSlideTapsPerStride = 4;
 constexpr int64_t kLongestRunningSum = 64;
 // Up to here, one shifted load for each tap beats transposing the rows to slide along them.
 constexpr int64_t kMostShiftedTaps = 11;  // 6.0x
+// Lines whose shifted loads are folded side by side, as far as the registers go.
+constexpr int lines_along(bool needs_two_vectors) {
+  return needs_two_vectors ? 2 : 4;
+}
+// Halves that a max reads this many times are put in order once, before the passes.
+constexpr int64_t kFewestDecodedReads = 4;
 // The furthest that shifted loads reach beyond a row, and so the margin around scratch memory.
 constexpr int64_t kLongestShift = 64;
 // A max backward, in the time of a tap on a whole vector: a result of the passes, and one window of
@@ -102,9 +108,11 @@ constexpr int64_t permuted_lines(bool has_widest_vectors) {
 constexpr int64_t kFewestUnmaskedResults = 40;
 // Beginning on each vector's worth of turned rows.
 constexpr double kTapsPerTurnedRows = 60;
+// Shorter windows are not worth a broadcast each.
+constexpr int64_t kFewestSpreadCopies = 16;
 // Beginning a run of results.
 constexpr double kTapsPerRun = 6;
-// A tap whose code must settle ties. It pays where the height has this many inputs for each output.
+// A tap whose code must settle ties. It pays where an outer axis has this many inputs for each output.
 constexpr double kTapsPerMerge = 2.5;
 constexpr double kFewestRowsToMerge = 3.5;
 // Putting one result in the table of a permutation.
@@ -139,6 +147,8 @@ constexpr int64_t taps_per_store(bool has_widest_vectors) {
 constexpr int64_t kMostDirectTaps = 32;
 // Below this many results, a run's own call costs more than its specialised loop saves.
 constexpr int64_t kShortRun = 12;  // 1.9x
+// So it does for results of up to this many vectors.
+constexpr int64_t kMostShortRunVectors = 12;
 // Copying a finished result beats computing it again once a run has this many elements and copies.
 constexpr int64_t kFewestRepeated = 256;  // 1.1x
 constexpr int64_t kFewestRepeats = 8;     // 2.7x

@@ -28,7 +28,7 @@ class Gatherer {
         source_(problem) {
     place_ = Places<int64_t>(geometry_, Direction::kForward).peel(plane_);
     for (int a = 0; a < kAxes; ++a) starts_[a].resize_for_overwrite(geometry_.axes[a].output);
-    find_starts();
+    find_starts(/*is_first=*/true);
   }
 
   void run(int64_t rows, Pool pool) {
@@ -65,10 +65,11 @@ class Gatherer {
   }
 
  private:
-  void find_starts() {
+  void find_starts(bool is_first = false) {
     int64_t pitch = element_bytes_;
     for (int a = kWidth; a >= kDepth; pitch *= geometry_.axes[a--].input) {
       Axis<int64_t>& axis = axes_[a];
+      if (axis.output == 1 && !is_first) continue;  // its one window cannot move
       geometry_.move_to_plane(axis, plane_);
       for (int64_t o = 0; o < axis.output; ++o) starts_[a][o] = axis.start(o) * pitch;
     }

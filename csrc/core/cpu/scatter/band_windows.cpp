@@ -59,7 +59,8 @@ void BandWindows::add_axis(int64_t count, Start start_of, BandPlace base_step,
 }
 
 [[gnu::flatten]] void BandWindows::list_regular(int64_t planes, Span<int64_t> along_cut) {
-  columns.pixels.assign(bands_.channels, 0);
+  columns.pixels.clear();
+  columns.pixels.resize(bands_.channels);
   columns.bases.resize(bands_.channels);
   std::ranges::iota(columns.bases, 0);
   BandPlace pitch = 1;
@@ -81,8 +82,8 @@ void BandWindows::add_axis(int64_t count, Start start_of, BandPlace base_step,
 
 // Each plane has its own windows, so they are all one row.
 [[gnu::flatten]] void BandWindows::list_sampled(Span<int64_t> planes, Span<int64_t> along_cut) {
-  columns.pixels.resize(planes.count * windows.count);
-  columns.bases.resize(columns.pixels.size());
+  columns.pixels.resize_for_overwrite(planes.count * windows.count);
+  columns.bases.resize_for_overwrite(columns.pixels.size());
   for (int a = 0; a < kAxes; ++a) {
     starts_[a].resize(a == bands_.axis ? along_cut.count : axes_[a].output);
   }
@@ -90,6 +91,7 @@ void BandWindows::add_axis(int64_t count, Start start_of, BandPlace base_step,
   for (int64_t plane = 0; plane < planes.count; ++plane) {
     BandPlace pitch = 1;
     for (int a = kWidth; a >= bands_.axis; pitch *= axes_[a--].input) {
+      if (plane > 0 && axes_[a].output == 1) continue;  // its one window cannot move
       geometry_.move_to_plane(axes_[a], planes.first + plane);
       int64_t window = a == bands_.axis ? along_cut.first : 0;
       for (BandPlace& start : starts_[a]) start = axes_[a].start(window++) * pitch;

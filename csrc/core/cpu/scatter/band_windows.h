@@ -2,8 +2,7 @@
 // as equal rows of elements, so that one small table serves them all.
 #pragma once
 
-#include <vector>
-
+#include "core/base/small_vector.h"
 #include "core/cpu/scatter/bands.h"
 
 namespace fastpool::cpu {
@@ -13,10 +12,11 @@ using BandPlace = uint32_t;
 
 class BandWindows {
  public:
+  using List = SmallVector<BandPlace, 128>;
   // An element has the sum of its row's numbers and its column's.
   struct Table {
-    std::vector<BandPlace> pixels;  // where the window starts, if the winners are offsets
-    std::vector<BandPlace> bases;   // the place of the band's first pixel in this plane and channel
+    List pixels;  // where the window starts, if the winners are offsets
+    List bases;   // the place of the band's first pixel in this plane and channel
   };
 
   BandWindows(const Problem& problem, const ScatterBands& bands);
@@ -41,7 +41,7 @@ class BandWindows {
   const Geometry<int64_t>& geometry_;
   PerAxis<Axis<int64_t>> axes_;
   bool has_offsets_;
-  PerAxis<std::vector<BandPlace>> starts_;
+  PerAxis<List> starts_;
   // What the tables were made for.
   int64_t listed_planes_ = 0;
   Span<int64_t> listed_;

@@ -25,8 +25,9 @@ Number* shifted(const Number* from, int64_t count, Number distance, Number* to) 
 }
 
 // Makes a copy of the places for each of `copies`, moved on by `shift(copy)`.
-template <class Number, class Shift>
-void repeat(std::vector<Number>& places, Span<int64_t> copies, Shift shift) {
+template <class List, class Shift>
+void repeat(List& places, Span<int64_t> copies, Shift shift) {
+  using Number = std::remove_reference_t<decltype(places[0])>;
   const int64_t count = std::ssize(places);
   places.resize(count * copies.count);
   Number* const first = places.data();

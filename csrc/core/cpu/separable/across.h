@@ -63,6 +63,20 @@ FASTPOOL_INLINE void fold_vectors(const Source& source, const Sink& sink, const 
   });
 }
 
+// Covers a row with `visit<kVectors>(column)`: whole blocks of vectors first, and then single ones.
+template <class State, class Visit>
+FASTPOOL_INLINE void for_each_block(int64_t width, Visit visit) {
+  constexpr int64_t kCount = kLanes<State>;
+  constexpr int kVectors = kBlockVectors<State>;
+  int64_t done = 0;
+  for (; done + kVectors * kCount <= width; done += kVectors * kCount) {
+    visit.template operator()<kVectors>(done);
+  }
+  for (; done < width; done += kCount) {
+    visit.template operator()<1>(std::max<int64_t>(std::min(done, width - kCount), 0));
+  }
+}
+
 constexpr int kAnyTaps = -1;
 
 // On each of some lines, several results `step` apart whose rows move on steadily.
@@ -302,12 +316,9 @@ void fold_run(const Source& source, const Sink& sink, const Rows& rows, const Re
   }
 }
 
-// Irregular windows make many short runs. With one vector for each result, a call for each run
-// would cost more than its taps.
-template <class Source, class Sink>
-[[gnu::noinline]] void fold_short_runs(const Source source, const Sink sink, const Table& table,
-                                       const Lines lines) {
-  using State = typename Sink::State;
+// Calls `fold(rows, result_at)` for each result of each line.
+template <class Fold>
+FASTPOOL_INLINE void for_each_window(const Table& table, const Lines& lines, Fold fold) {
   Rows rows{.step = table.step * lines.source.step, .code_range = table.code_range};
   for (int64_t line = 0; line < lines.count; ++line) {
     const int64_t source_at = lines.source.at + line * lines.source.pitch;
@@ -318,11 +329,7 @@ template <class Source, class Sink>
       rows.code = run.code;
       rows.code_step = run.code_step;
       for (int64_t left = run.length; left > 0; --left, result_at += lines.result.step) {
-        if (rows.count == 0) {
-          sink.store(result_at, State::none(), lines.width);
-        } else {
-          fold_vectors<1>(source, sink, rows, 0, result_at, lines.width);
-        }
+        fold(rows, result_at);
         rows.at += run.advance * lines.source.step;
         rows.code += run.code_advance;
       }
@@ -330,16 +337,72 @@ template <class Source, class Sink>
   }
 }
 
+// Irregular windows make many short runs. With few vectors for each result, a call for each run
+// would cost more than its taps. Unless `kIsWide`, a result has just one.
+template <bool kIsWide, class Source, class Sink>
+[[gnu::noinline]] void fold_short_runs(const Source source, const Sink sink, const Table& table,
+                                       const Lines lines) {
+  using State = typename Sink::State;
+  for_each_window(table, lines, [&](const Rows& rows, int64_t result_at) FASTPOOL_INLINE_LAMBDA {
+    const auto fold = [&]<int kVectors>(int64_t column) FASTPOOL_INLINE_LAMBDA {
+      if (rows.count > 0) [[likely]] {
+        return fold_vectors<kVectors>(source, sink, rows, column, result_at, lines.width);
+      }
+      unrolled<kVectors>([&](int v) FASTPOOL_INLINE_LAMBDA {
+        sink.store(result_at + column + v * kLanes<State>, State::none(), lines.width);
+      });
+    };
+    if constexpr (kIsWide) {
+      for_each_block<State>(lines.width, fold);
+    } else {
+      fold.template operator()<1>(0);
+    }
+  });
+}
+
+// For winners that were found along an outer axis first, whose codes must settle ties.
+template <class Source, class Sink>
+[[gnu::noinline]] void merge_rows(const Source source, const Sink sink, const Table& table,
+                                  const Lines lines) {
+  using State = typename Sink::State;
+  for_each_window(table, lines, [&](const Rows& rows, int64_t result_at) FASTPOOL_INLINE_LAMBDA {
+    for_each_block<State>(lines.width, [&]<int kVectors>(int64_t column) FASTPOOL_INLINE_LAMBDA {
+      const auto load = [&](int64_t row, int v) FASTPOOL_INLINE_LAMBDA {
+        return State::from(source.load(rows.at + row * rows.step + column + v * kLanes<State>),
+                           row_tap<Sink>(rows, row));
+      };
+      auto states = several<kVectors>([&](int v) FASTPOOL_INLINE_LAMBDA { return load(0, v); });
+      for (int64_t row = 1; row < rows.count; ++row) {
+        unrolled<kVectors>([&](int v) FASTPOOL_INLINE_LAMBDA { states[v].merge(load(row, v)); });
+      }
+      unrolled<kVectors>([&](int v) FASTPOOL_INLINE_LAMBDA {
+        sink.store(result_at + column + v * kLanes<State>, states[v], lines.width);
+      });
+    });
+  });
+}
+
 template <class Source, class Sink>
 [[gnu::noinline]] void across(const Source& source, const Sink& sink, const Table& table,
                               const Lines& lines, Buffer<typename Sink::State>& buffer) {
   using State = typename Sink::State;
+  if (table.merges) {
+    if constexpr (kFindsWinners<State> && Source::kIsScratch) return merge_rows(source, sink, table, lines);
+    throw_unsupported("merging these taps");
+  }
   if (table.has_short_runs && lines.width <= kLanes<State>) {
-    return fold_short_runs(source, sink, table, lines);
+    return fold_short_runs<false>(source, sink, table, lines);
+  }
+  if constexpr (!kIsBaseline) {
+    if (table.has_short_runs && lines.width <= tuning::kMostShortRunVectors * kLanes<State>) {
+      return fold_short_runs<true>(source, sink, table, lines);
+    }
   }
   const bool rows_touch = lines.source.step == lines.width && lines.result.step == lines.width;
-  // A run is taken on all the lines at once, unless stores overhang and so must come in order.
-  const int64_t together = lines.width >= kLanes<State> || table.runs.size() == 1 ? lines.count : 1;
+  // A run is taken on all the lines at once, unless stores overhang and so must come in order, or
+  // rows are long enough to gain more from the order of memory.
+  const bool shares_runs = lines.width >= kLanes<State> && lines.width < tuning::kFewestRepeated;
+  const int64_t together = shares_runs || table.runs.size() == 1 ? lines.count : 1;
   for (int64_t line = 0; line < lines.count; line += together) {
     int64_t result_at = lines.result.at + line * lines.result.pitch;
     for (const Run& run : table.runs) {

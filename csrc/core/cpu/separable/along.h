@@ -18,54 +18,73 @@ struct EdgeReader {
   FASTPOOL_INLINE Tap<typename L::Code> first_tap(int64_t code) {
     return {kAtEdge ? next() : L::code(code)};
   }
-  FASTPOOL_INLINE State real(State state) {
-    // The width comes first, so its taps have no code yet, whatever lies outside the row.
-    if constexpr (kFindsWinners<State>) state.code = L::code(0);
-    return kAtEdge ? only(next(), state) : state;
+  // The states of the next tap, from `load(v)`, with the lanes outside the row taken out.
+  template <int kVectors, class Load>
+  FASTPOOL_INLINE auto real(Load load) {
+    const auto mask = kAtEdge ? next() : L::code(0);
+    return several<kVectors>([&](int v) FASTPOOL_INLINE_LAMBDA {
+      State state = load(v);
+      // The width comes first, so its taps have no code yet, whatever lies outside the row.
+      if constexpr (kFindsWinners<State>) state.code = L::code(0);
+      return kAtEdge ? only(mask, state) : state;
+    });
   }
 };
 
-template <int kStride, int kTaps, class Source, class Edge>
-FASTPOOL_INLINE auto fold_shifted(const Source& source, Edge& edge, int64_t at, const Phase& phase,
-                                  int64_t step, int64_t code_step) {
+// Folds `kVectors` vectors of results whose sources lie `apart`, and which have the same edge.
+template <int kStride, int kTaps, int kVectors, class Source, class Edge>
+FASTPOOL_INLINE auto fold_shifted(const Source& source, Edge& edge, int64_t at, int64_t apart,
+                                  const Phase& phase, int64_t step, int64_t code_step) {
   using State = typename Source::State;
   const int taps = kTaps == kAnyTaps ? phase.taps : kTaps;
   const auto first_tap = edge.first_tap(phase.code);
-  const auto later_tap = [&](int t) FASTPOOL_INLINE_LAMBDA {
-    return tap<State>(phase.code + t * code_step);
+  auto states = several<kVectors>([](int) FASTPOOL_INLINE_LAMBDA { return State::none(); });
+  if (kTaps == kAnyTaps && taps == 0) return states;
+  const auto begin = [&](auto load) FASTPOOL_INLINE_LAMBDA {
+    const auto first = edge.template real<kVectors>(load);
+    unrolled<kVectors>([&](int v) FASTPOOL_INLINE_LAMBDA { states[v] = State::from(first[v], first_tap); });
+  };
+  const auto take = [&](int t, auto load) FASTPOOL_INLINE_LAMBDA {
+    const auto next = edge.template real<kVectors>(load);
+    const auto later_tap = tap<State>(phase.code + t * code_step);
+    unrolled<kVectors>([&](int v) FASTPOOL_INLINE_LAMBDA { states[v].take(next[v], later_tap); });
   };
   at += phase.first;
   if constexpr (kStride == 1) {
-    if (taps == 0) return State::none();
-    State state = State::from(edge.real(stream(source, at)), first_tap);
-    const auto take = [&](int t) FASTPOOL_INLINE_LAMBDA {
-      state.take(edge.real(source.load(at + (t + 1) * step)), later_tap(t + 1));
+    begin([&](int v) FASTPOOL_INLINE_LAMBDA { return stream(source, at + v * apart); });
+    const auto take_next = [&](int t) FASTPOOL_INLINE_LAMBDA {
+      at += step;
+      take(t + 1, [&](int v) FASTPOOL_INLINE_LAMBDA { return source.load(at + v * apart); });
     };
     if constexpr (kTaps == kAnyTaps) {
-      int t = 0;
-      for (; t + 2 < taps; t += 2) unrolled<2>([&](int i) FASTPOOL_INLINE_LAMBDA { take(t + i); });
-      if (t + 1 < taps) take(t);
+      for (int t = 0; t + 1 < taps; ++t) take_next(t);
     } else {
-      unrolled<kTaps - 1>(take);
+      unrolled<kTaps - 1>(take_next);
     }
-    return state;
   } else {
     // One pair of loads serves an even tap and the odd one after it.
-    State low = stream(source, at);
-    State high = stream(source, at + kLanes<State>);
+    auto loaded = several<2 * kVectors>([&](int i) FASTPOOL_INLINE_LAMBDA {
+      return stream(source, at + i / 2 * apart + i % 2 * kLanes<State>);
+    });
     const auto half = [&]<int kParity>() FASTPOOL_INLINE_LAMBDA {
-      return edge.real(move_lanes([](auto a, auto b) { return unzip<kParity>(a, b); }, low, high));
+      return [&](int v) FASTPOOL_INLINE_LAMBDA {
+        return move_lanes([](auto a, auto b) { return unzip<kParity>(a, b); }, loaded[2 * v], loaded[2 * v + 1]);
+      };
     };
-    State state = State::from(half.template operator()<0>(), first_tap);
+    begin(half.template operator()<0>());
     for (int t = 1; t < taps; t += 2) {
-      state.take(half.template operator()<1>(), later_tap(t));
+      take(t, half.template operator()<1>());
       if (t + 1 == taps) break;
-      low = source.load(at + t + 1);
-      high = source.load(at + t + 1 + kLanes<State>);
-      state.take(half.template operator()<0>(), later_tap(t + 1));
+      unrolled<2 * kVectors>([&](int i) FASTPOOL_INLINE_LAMBDA {
+        loaded[i] = source.load(at + t + 1 + i / 2 * apart + i % 2 * kLanes<State>);
+      });
+      take(t + 1, half.template operator()<0>());
     }
-    return move_lanes([](auto a) { return sort_unzipped(a); }, state);
+    unrolled<kVectors>([&](int v) FASTPOOL_INLINE_LAMBDA {
+      states[v] = move_lanes([](auto a) { return sort_unzipped(a); }, states[v]);
+    });
   }
+  return states;
 }
 
 // `kOddTaps` is for the second phase, and 0 where there is only one.
@@ -84,31 +103,52 @@ template <int kStride, int kTaps, int kOddTaps, class Source, class Sink>
   const auto adds_origin = L::code(shifts.adds_origin ? -1 : 0);
   const auto first_origins =
       L::add_codes(L::lane_numbers() * L::code(kStride), L::code(shifts.origin));
+  constexpr int64_t kPhases = kOddTaps == 0 ? 1 : 2;
   const auto origins_at = [&](int64_t i) FASTPOOL_INLINE_LAMBDA {
     return adds_origin & L::add_codes(first_origins, L::code(kStride * i));
   };
-  const auto pool = [&]<bool kAtEdge>(EdgeReader<State, kAtEdge> edge, int64_t source_at,
-                                      int64_t result_at, int64_t left,
-                                      [[maybe_unused]]
-                                      typename L::Code origins) FASTPOOL_INLINE_LAMBDA {
-    State state = fold_shifted<kStride, kTaps>(source, edge, source_at, even, step, code_step);
+  // The same vector of `kVectors` lines.
+  const auto pool = [&]<int kVectors, bool kAtEdge>(
+                        EdgeReader<State, kAtEdge> edge, int64_t source_at, int64_t result_at,
+                        int64_t left, [[maybe_unused]] typename L::Code origins) FASTPOOL_INLINE_LAMBDA {
+    auto states = fold_shifted<kStride, kTaps, kVectors>(source, edge, source_at,
+                                                         lines.source.pitch, even, step, code_step);
     if constexpr (kOddTaps == 0) {
-      if constexpr (kFindsWinners<State>) state.code = L::add_codes(state.code, origins);
-      sink.store(result_at, state, left);
+      unrolled<kVectors>([&](int v) FASTPOOL_INLINE_LAMBDA {
+        if constexpr (kFindsWinners<State>) states[v].code = L::add_codes(states[v].code, origins);
+        sink.store(result_at + v * lines.result.pitch, states[v], left);
+      });
     } else {
-      const State other = fold_shifted<1, kOddTaps>(source, edge, source_at, odd, step, code_step);
-      sink.store(result_at, move_lanes([](auto a, auto b) { return zip<0>(a, b); }, state, other),
+      const State other =
+          fold_shifted<1, kOddTaps, 1>(source, edge, source_at, 0, odd, step, code_step)[0];
+      sink.store(result_at, move_lanes([](auto a, auto b) { return zip<0>(a, b); }, states[0], other),
                  left);
       if (left <= kCount) return;
       sink.store(result_at + kCount,
-                 move_lanes([](auto a, auto b) { return zip<1>(a, b); }, state, other),
+                 move_lanes([](auto a, auto b) { return zip<1>(a, b); }, states[0], other),
                  left - kCount);
     }
+  };
+  // Each tap of a line waits for the last, so a loop over any number of taps takes several lines.
+  constexpr bool kLoops = kTaps == kAnyTaps && kOddTaps == 0 && !kIsRareJob<State>;
+  constexpr int kLines = kLoops ? tuning::lines_along(kHasSecond<State> || kStride > 1) : 1;
+  const auto for_each_line = [&](int64_t i, auto visit) FASTPOOL_INLINE_LAMBDA {
+    int64_t source_at = lines.source.at + kStride * i;
+    int64_t result_at = lines.result.at + kPhases * i;
+    int64_t left = lines.count;
+    const auto take = [&]<int kVectors>() FASTPOOL_INLINE_LAMBDA {
+      for (; left >= kVectors; left -= kVectors) {
+        visit.template operator()<kVectors>(source_at, result_at);
+        source_at += kVectors * lines.source.pitch;
+        result_at += kVectors * lines.result.pitch;
+      }
+    };
+    take.template operator()<kLines>();
+    if constexpr (kLines > 1) take.template operator()<1>();
   };
 
   // Each edge goes down all the lines, the last first: what it stores past a row is then
   // overwritten.
-  constexpr int64_t kPhases = kOddTaps == 0 ? 1 : 2;
   const std::byte* entry = shifts.edges.data() + shifts.edges.size();
   for (int64_t vector = shifts.vectors - 1; vector >= 0; --vector) {
     if (vector == shifts.inside_end - 1) vector = shifts.inside_begin - 1;
@@ -116,27 +156,23 @@ template <int kStride, int kTaps, int kOddTaps, class Source, class Sink>
     entry -= (even.taps + odd.taps + kPhases) * kVectorBytes;
     const int64_t i = vector * kCount;
     const auto origins = origins_at(i);
-    int64_t source_at = lines.source.at + kStride * i;
-    int64_t result_at = lines.result.at + kPhases * i;
-    for (int64_t left = lines.count; left > 0; --left) {
-      pool(EdgeReader<State, true>{entry}, source_at, result_at, results - kPhases * i, origins);
-      source_at += lines.source.pitch;
-      result_at += lines.result.pitch;
-    }
+    for_each_line(i, [&]<int kVectors>(int64_t source_at, int64_t result_at) FASTPOOL_INLINE_LAMBDA {
+      pool.template operator()<kVectors>(EdgeReader<State, true>{entry}, source_at, result_at,
+                                         results - kPhases * i, origins);
+    });
   }
 
   const int64_t begin = shifts.inside_begin * kCount;
-  const int64_t end = shifts.inside_end * kCount;
+  const int64_t inside = shifts.inside_end * kCount - begin;
+  if (inside == 0) return;
   const auto origin_step = adds_origin & L::code(kStride * kCount);
-  for (int64_t line = 0; begin < end && line < lines.count; ++line) {
-    const int64_t source_at = lines.source.at + line * lines.source.pitch;
-    const int64_t result_at = lines.result.at + line * lines.result.pitch;
+  for_each_line(begin, [&]<int kVectors>(int64_t source_at, int64_t result_at) FASTPOOL_INLINE_LAMBDA {
     auto origins = origins_at(begin);
-    for (int64_t i = begin; i < end; i += kCount, origins = L::add_codes(origins, origin_step)) {
-      pool(EdgeReader<State, false>{}, source_at + kStride * i, result_at + kPhases * i,
-           kPhases * kCount, origins);
+    for (int64_t i = 0; i < inside; i += kCount, origins = L::add_codes(origins, origin_step)) {
+      pool.template operator()<kVectors>(EdgeReader<State, false>{}, source_at + kStride * i,
+                                         result_at + kPhases * i, kPhases * kCount, origins);
     }
-  }
+  });
 }
 
 template <Direction kTo, class Source, class Sink>

@@ -1,6 +1,7 @@
 #include "core/cpu/separable/passes.h"
 
 #include <limits>
+#include <span>
 
 #include "core/base/element.h"
 #include "core/cpu/separable/table.h"
@@ -33,6 +34,7 @@ class Planner {
         planes_(geometry_.samples != nullptr ? 1
                                              : (adds_ ? problem.sample_outer : geometry_.outer)),
         routes_(vectors.has_code && !forward()),
+        orders_halves_(is_half(problem.dtype) && vectors.lane_bytes == 2),
         opens_(problem.reduction == Reduction::kLp || problem.by_magnitude ||
                (!forward() && !problem.divisor.is_constant)) {}
 
@@ -55,6 +57,7 @@ class Planner {
     }
     choose_passes();
     if (takes(Choice::kDirect, direct_fit())) make_direct();
+    plan_.decodes_first = !plan_.is_direct && decodes_often(plan_.passes[0]);
     choose_tile(threads);
     if (!plan_.is_direct && may_join()) choose_for_narrow_rows();
     plan_.stream = stream();
@@ -80,7 +83,7 @@ class Planner {
             .method = method,
             .row = geometry_.inner,
             .fewest_turned_rows = fewest_turned_rows(axis),
-            .merges = a == kWidth && method == Choice::kPermute && may_defer_width(),
+            .most_turned_rows = most_turned_rows(axis, slides),
             .slides = slides,
             .keeps_pivots = slides && adds_ && is_line && method == Choice::kTurn,
             .is_long = slides && taps > tuning::kLongestRunningSum,
@@ -123,16 +126,40 @@ class Planner {
       const Pass& pass = plan_.passes[plan_.pass_count++] = pass_for(a);
       if (pass.method == Choice::kPermute) plan_.reads_whole_rows = rows_share_vectors();
     }
-    if (plan_.passes[0].merges) std::swap(plan_.passes[0], plan_.passes[1]);
+    defer_width();
     plan_.passes[0].streams = may_stream(plan_.passes[0].axis);
   }
 
-  // Winners may go down the height first, if that leaves few rows for a slower pass over the width.
+  bool shrinks_much(int a) const {
+    const Shape& axis = geometry_.axes[a];
+    return static_cast<double>(axis.input) >= tuning::kFewestRowsToMerge * static_cast<double>(axis.output);
+  }
+
   bool may_defer_width() const {
-    const Shape& height = geometry_.axes[kHeight];
-    return vectors_.has_code && forward() && !height.is_identity() &&
-           static_cast<double>(height.input) >=
-               tuning::kFewestRowsToMerge * static_cast<double>(height.output);
+    return vectors_.has_code && forward() && has_few_channels(geometry_, vectors_) &&
+           (shrinks_much(kHeight) || shrinks_much(kDepth));
+  }
+
+  // Whether the width, if it went first, would spend most of its time on rows that no window reads.
+  bool skips_rows() const {
+    const auto read = [&](int a) {
+      const Shape& axis = geometry_.axes[a];
+      return std::min(static_cast<double>(axis.most_taps(to_)) / axis.mean_stride(), 1.0);
+    };
+    return may_defer_width() && read(kHeight) * read(kDepth) * tuning::kFewestSkippedRatio < 1;
+  }
+
+  // Winners may follow an outer axis first, if that leaves few rows for a slow pass over the width.
+  void defer_width() {
+    auto passes = std::span(plan_.passes).first(plan_.pass_count);
+    if (!may_defer_width()) return;
+    if (!shrinks_much(kDepth)) passes = passes.first(2);
+    const auto can_merge = [](const Pass& pass) {
+      return !pass.slides && pass.method != Choice::kAlong && pass.method != Choice::kReduce;
+    };
+    if (!std::ranges::all_of(passes.first(passes.size() - 1), can_merge)) return;
+    std::ranges::reverse(passes);
+    for (Pass& pass : passes.subspan(1)) pass.merges = true;
   }
 
   // Whether a pass over whole rows would spend most of its time on columns that no window reads.
@@ -144,6 +171,13 @@ class Planner {
            tuning::kFewestSkippedRatio * taps * vectors * vectors_.lanes <
                width.mean_stride() * static_cast<double>(geometry_.inner) &&
            pass_for(kWidth).method == Choice::kAcross;
+  }
+
+  // Ordered halves take longer to decode than to compare.
+  bool decodes_often(const Pass& first) const {
+    const Shape& axis = geometry_.axes[first.axis];
+    return orders_halves_ && axis.is_undilated() && axis.output > 1 && !first.slides &&
+           first.method != Choice::kTurn && axis.kernel >= tuning::kFewestDecodedReads * axis.stride;
   }
 
   // Such a plan never shares channels out, which would make a row's width depend on the threads.
@@ -173,7 +207,7 @@ class Planner {
         touch = touch && plan_.tiles[d] == 1 && (i > 0 || size[d] == plan_.source.size[d]);
         row *= size[d];
       }
-      if (touch && pass.axis != kWidth && !pass.slides && geometry_.samples == nullptr &&
+      if (touch && pass.axis != kWidth && !pass.slides && !pass.merges && geometry_.samples == nullptr &&
           takes(Choice::kPermute, permute_fit(pass.axis, row))) {
         pass = {.axis = pass.axis, .method = Choice::kPermute, .row = row};
       }
@@ -242,9 +276,7 @@ class Planner {
     const double turn = turning_cost(axis) * static_cast<double>(row) / turned_lines;
     const double permute = permuting_cost(axis, to_, row, vectors_, lines);
     if (a != kWidth || is_one_run(a)) return possible_and(permute < across);
-    const double rows =
-        may_defer_width() ? geometry_.axes[kHeight].mean_stride() / tuning::kTapsPerMerge : 1;
-    return possible_and(permute < std::min(across, turn) * std::max(rows, 1.0));
+    return possible_and(permute < std::min(across, turn));
   }
 
   bool rows_share_vectors() const {
@@ -293,6 +325,16 @@ class Planner {
                     tuning::kFewestTurnedRows * geometry_.inner);
   }
 
+  int64_t most_turned_rows(const Shape& axis, bool slides) const {
+    // Forward, short regular windows have no work to share, and more rows would only leave L1.
+    if (forward() && axis.is_regular() && !slides && !may_defer_width()) return vectors_.lanes;
+    const int64_t columns = std::min(axis.input + axis.output, std::max(tuning::kShortestRun, axis.extent()) * 4);
+    const int64_t bytes = columns * geometry_.inner * vectors_.block_lanes() * state_bytes();
+    return bytes <= tuning::kMostScratchBytes ? vectors_.block_lanes() : vectors_.lanes;
+  }
+
+  int64_t state_bytes() const { return int64_t{vectors_.lane_bytes} * (vectors_.has_code ? 2 : 1); }
+
   // At stride 1, the rows of all the results are one run, which fills its vectors as it is.
   bool is_one_run(int a) const {
     const Shape& axis = geometry_.axes[a];
@@ -309,18 +351,18 @@ class Planner {
     const auto along = [&] {
       const bool fits = has_one_channel && axis.output > 1 && has_steady_shifts(axis) &&
                         axis.extent() <= tuning::kLongestShift;
-      return fits ? possible_and(has_few_taps && !(vectors_.are_widest() && rows_share_vectors()))
+      return fits ? possible_and(has_few_taps && !skips_rows() && !(vectors_.are_widest() && rows_share_vectors()))
                   : Fit::kImpossible;
     };
     const auto reduce = [&] {
       const bool fits = has_one_channel && forward() && axis.dilation == 1 &&
                         shortest_window(axis) >= vectors_.lanes;
-      return fits ? possible_and(!slides) : Fit::kImpossible;
+      return fits ? possible_and(!slides && !skips_rows()) : Fit::kImpossible;
     };
     const auto spread = [&] {
       if (!has_one_channel || forward() || routes_ || axis.dilation > 1) return Fit::kImpossible;
       const int64_t fewest_copies =
-          (axis.is_whole() || lines_along(a) < vectors_.lanes ? 1 : 4) * int64_t{vectors_.lanes};
+          axis.is_whole() ? vectors_.lanes : std::max(tuning::kFewestSpreadCopies, (lines_along(a) < vectors_.lanes ? 1 : 4) * int64_t{vectors_.lanes});
       return possible_and(!slides && axis.input / axis.output >= fewest_copies);
     };
     const auto permute = [&] {
@@ -385,7 +427,7 @@ class Planner {
       size[d] = plan_.tile[d];
       if (i + 1 < plan_.pass_count) cost.scratch_bytes += volume(size);
     }
-    cost.scratch_bytes *= int64_t{vectors_.lane_bytes} * (vectors_.has_code ? 2 : 1);
+    cost.scratch_bytes *= state_bytes();
     return cost;
   }
 
@@ -428,9 +470,10 @@ class Planner {
     const auto small = [](Cost cost) {
       return cost.scratch_bytes <= tuning::kScratchBytes && cost.elements <= tuning::kTileElements;
     };
-    const bool turns = std::any_of(plan_.passes.begin(), plan_.passes.begin() + plan_.pass_count,
-                                   [](const Pass& pass) { return pass.method == Choice::kTurn; });
-    const int64_t row_unit = turns ? vectors_.lanes : 1;
+    int64_t row_unit = 1;
+    for (const Pass& pass : std::span(plan_.passes).first(plan_.pass_count)) {
+      if (pass.method == Choice::kTurn) row_unit = pass.slides ? pass.most_turned_rows : vectors_.lanes;
+    }
     const bool width_first = plan_.passes[0].axis == kWidth;
     const Extent& turned = width_first ? plan_.source.size : plan_.result.size;
     const int64_t rows = turned[dim_of(kDepth)] * turned[dim_of(kHeight)];
@@ -484,6 +527,7 @@ class Planner {
   bool adds_;
   int64_t planes_;  // that are sure to share a table. A sum's plan must not follow its batch.
   bool routes_;
+  bool orders_halves_;
   bool opens_;
   int64_t plane_run_ = 1;
   PassPlan plan_;

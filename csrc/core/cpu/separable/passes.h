@@ -25,7 +25,8 @@ struct Pass {
   Choice method = Choice::kAcross;
   int64_t row = 1;                 // permute: the elements at each place along the axis
   int64_t fewest_turned_rows = 0;  // turn: fewer are quicker one by one
-  // permute: winners were found down the height first, so their codes must settle ties.
+  int64_t most_turned_rows = 0;    // turn: at one time
+  // Winners were found along an outer axis first, so their codes must settle ties.
   bool merges = false;
   bool slides = false;  // overlapping windows share their partial results
   // A sliding sum that must give the same bits wherever tiles or segments cut its axis.
@@ -63,6 +64,7 @@ struct PassPlan {
   int pass_count = 0;
   // Takes all the axes at once, and the passes serve only to make their tables.
   bool is_direct = false;
+  bool decodes_first = false;  // into scratch memory, where the first pass then reads
   bool is_in_place = false;  // `source` has the strides of a view
   // Rows that share a vector must touch, so tiles take even the columns that no window reads.
   bool reads_whole_rows = false;

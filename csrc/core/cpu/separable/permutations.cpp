@@ -192,7 +192,6 @@ void fill_permutations(Table& table, const Axis<int64_t>& axis, Direction to, co
                        VectorShape vectors) {
   Permutations& all = table.permutations;
   all.row = pass.row;
-  all.merges = pass.merges;
   all.reloads = pass.merges || cost_of(axis, to, pass.row, vectors, true) <
                                    cost_of(axis, to, pass.row, vectors, false);
   all.lines = 1;

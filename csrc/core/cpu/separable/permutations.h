@@ -26,7 +26,6 @@ struct Permutations {
   int64_t row = 1;  // the elements at each place on a line
   // Each tap has loads of its own, where whole windows would leave too little room in one.
   bool reloads = false;
-  bool merges = false;  // see Pass
   // Short lines that touch share a vector, up to this many.
   int64_t lines = 1;
   SmallVector<Permutation, 3> items;

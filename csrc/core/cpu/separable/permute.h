@@ -148,7 +148,7 @@ void permute(const Source& source, const Sink& sink, const Table& table, const L
   const bool rows_touch = (lines.source.step == row || table.sources.count <= 1) &&
                           (lines.result.step == row || table.results.count == 1);
   if (lines.width != row || !rows_touch) throw_unsupported("a permutation of rows with gaps");
-  if (table.permutations.merges) {
+  if (table.merges) {
     if constexpr (kFindsWinners<typename Sink::State> && Source::kIsScratch) {
       return permute_lines<kTo, true, true>(source, sink, table, lines);
     }

@@ -8,8 +8,7 @@
 //   window 2       c d | e f        suffix(c) with prefix(f)
 #pragma once
 
-#include "core/cpu/separable/table.h"
-#include "core/cpu/vec/memory.h"
+#include "core/cpu/separable/across.h"
 
 namespace fastpool::cpu::CPU_CAPABILITY {
 
@@ -83,23 +82,15 @@ FASTPOOL_INLINE void slide_vectors(const Source& source, const Sink& sink, const
   }
 }
 
-// Covers the width of each line with `visit<kVectors>(source_at, result_at)`: whole blocks of
-// vectors first, and then single ones.
+// Covers the width of each line with `visit<kVectors>(source_at, result_at)`.
 template <class State, class Visit>
 FASTPOOL_INLINE void for_each_block(const Lines& lines, Visit visit) {
-  constexpr int64_t kCount = kLanes<State>;
-  constexpr int kVectors = kBlockVectors<State>;
   for (int64_t line = 0; line < lines.count; ++line) {
     const int64_t source_at = lines.source.at + line * lines.source.pitch;
     const int64_t result_at = lines.result.at + line * lines.result.pitch;
-    int64_t done = 0;
-    for (; done + kVectors * kCount <= lines.width; done += kVectors * kCount) {
-      visit.template operator()<kVectors>(source_at + done, result_at + done);
-    }
-    for (; done < lines.width; done += kCount) {
-      const int64_t column = std::max<int64_t>(std::min(done, lines.width - kCount), 0);
-      visit.template operator()<1>(source_at + column, result_at + column);
-    }
+    for_each_block<State>(lines.width, [&]<int kVectors>(int64_t column) FASTPOOL_INLINE_LAMBDA {
+      visit.template operator()<kVectors>(source_at + column, result_at + column);
+    });
   }
 }
 

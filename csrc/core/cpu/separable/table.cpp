@@ -195,7 +195,9 @@ void fill_table(Table& table, const Axis<int64_t>& axis, Direction to, const Pas
   table.code_range = axis.weight;
   table.streams = pass.streams;
   table.joins = pass.joins;
+  table.merges = pass.merges;
   table.fewest_turned_rows = pass.fewest_turned_rows;
+  table.most_turned_rows = pass.most_turned_rows;
   table.most_taps = std::min(axis.most_taps(to), table.sources.count);
   if (to == Direction::kForward) {
     table.code_step = axis.weight * (axis.codes_are_indices ? axis.dilation : 1);

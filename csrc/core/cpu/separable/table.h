@@ -77,7 +77,9 @@ struct Table {
   bool has_short_runs = false;
   bool streams = false;
   bool joins = false;
+  bool merges = false;
   int64_t fewest_turned_rows = 0;
+  int64_t most_turned_rows = 0;
   Shifts shifts;
   Permutations permutations;
   // This axis's factor in the divisor of each of the tile's windows, in the type of a lane.

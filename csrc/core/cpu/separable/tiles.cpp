@@ -9,9 +9,12 @@ namespace fastpool::cpu {
 TileCursor::TileCursor(const Problem& problem, const PassPlan& plan, VectorShape vectors,
                        Shares& shares)
     : problem_(problem), plan_(plan), vectors_(vectors), shares_(shares) {
+  int64_t visits = problem.geometry.samples == nullptr ? plan.tiles[kOuter] : 1;  // of each table
   for (int a = 0; a < kAxes; ++a) {
     const int64_t most = ceil_div(tuning::kCachedResults, plan.tile[dim_of(a)]);
-    caches_[a].resize_for_overwrite(std::min({plan.tiles[dim_of(a)], tuning::kCachedTables, most}));
+    const int64_t tiles = plan.tiles[dim_of(a)];
+    caches_[a].resize_for_overwrite(visits > 1 ? std::min({tiles, tuning::kCachedTables, most}) : 1);
+    visits *= tiles;
   }
 }
 
