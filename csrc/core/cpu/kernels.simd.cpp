@@ -16,13 +16,6 @@ void copy(const View& view, void* to) {
   copy_all(view, to, transpose_matrix);
 }
 
-View first_taps(const Problem& problem) {
-  Strides strides = problem.source_strides();
-  for (int a = 0; a < kAxes; ++a) strides.axes[a] *= problem.geometry.axes[a].stride;
-  // There is one for each output, which is what a backward reads.
-  return strides.view(problem.source, static_cast<int64_t>(size_of(problem.dtype)), problem.geometry, Direction::kBackward);
-}
-
 void run_passes(const Problem& problem, const PassPlan& plan) {
   switch (problem.reduction) {
     case Reduction::kSum:

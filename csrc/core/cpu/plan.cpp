@@ -54,6 +54,13 @@ bool is_copy(const Problem& problem) {
          !problem.geometry.any_axis(needs_more);
 }
 
+Fit copy_fit(const Problem& problem) {
+  if (!is_copy(problem)) return Fit::kImpossible;
+  const View taps = first_taps(problem);
+  // A copy sets out anew for each matrix of its two innermost dimensions.
+  return possible_and(taps.dimension(2).size == 1 || taps.dimension(0).size * taps.dimension(1).size >= tuning::kShortRun);
+}
+
 bool are_passes_faster_than_strips(const Problem& problem, StripWindow window, int vector_bytes) {
   const Geometry<int64_t>& geometry = problem.geometry;
   const auto element_bytes = static_cast<int64_t>(size_of(problem.dtype));
@@ -229,7 +236,7 @@ Plan make_plan(const Problem& problem, Processor processor, Stage stage) {
   };
   Plan plan;
   plan.algorithm = choose({
-      {Choice::kCopy, once([&] { return best_if_possible(is_copy(problem)); })},
+      {Choice::kCopy, once([&] { return copy_fit(problem); })},
       {Choice::kGatheredTaps, once([&] { return gathered_taps_fit(problem); })},
       {Choice::kPlanesAsChannels, once([&] { return planes_as_channels_fit(problem, bytes); })},
       {Choice::kSegments, once([&] { return segments_fit(problem, bytes, plan.line_pass); })},

@@ -78,8 +78,6 @@ constexpr int64_t kMostShiftedTaps = 11;  // 6.0x
 constexpr int lines_along(bool needs_two_vectors) {
   return needs_two_vectors ? 2 : 4;
 }
-// Halves that a max reads this many times are put in order once, before the passes.
-constexpr int64_t kFewestDecodedReads = 4;
 // The furthest that shifted loads reach beyond a row, and so the margin around scratch memory.
 constexpr int64_t kLongestShift = 64;
 // A max backward, in the time of a tap on a whole vector: a result of the passes, and one window of
@@ -119,6 +117,8 @@ constexpr double kFewestRowsToMerge = 3.5;
 constexpr double kTapsPerListedResult = 3;
 // The width goes first if its windows read this many times fewer vectors than a row has.
 constexpr double kFewestSkippedRatio = 2;
+// Short windows gain from turning more rows than a vector has only if those stay in L1.
+constexpr int64_t kMostTurnedBytes = int64_t{32} << 10;
 // Transposing a vector's worth of rows pays once this many of them are real.
 constexpr int64_t kFewestTurnedRows = 2;  // 1.6x
 

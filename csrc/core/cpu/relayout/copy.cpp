@@ -66,6 +66,13 @@ void copy_part(const View& view, Span<int64_t> elements, void* to, Transpose tra
   });
 }
 
+View first_taps(const Problem& problem) {
+  Strides strides = problem.source_strides();
+  for (int a = 0; a < kAxes; ++a) strides.axes[a] *= problem.geometry.axes[a].stride;
+  // There is one for each output, as there is a source in a backward.
+  return strides.view(problem.source, static_cast<int64_t>(size_of(problem.dtype)), problem.geometry, Direction::kBackward);
+}
+
 void copy_all(const View& view, void* to, Transpose transpose) {
   parallel_for(0, view.size(), tuning::kThreadElements, [&](int64_t begin, int64_t end) {
     copy_part(view, {begin, end - begin},

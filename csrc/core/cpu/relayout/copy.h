@@ -24,4 +24,7 @@ using Transpose = void (*)(const Transposition&);
 void copy_part(const View& view, Span<int64_t> elements, void* to, Transpose transpose = nullptr);
 void copy_all(const View& view, void* to, Transpose transpose);
 
+// The first tap of each window, where none lies in the padding.
+View first_taps(const Problem& problem);
+
 }  // namespace fastpool::cpu

@@ -394,15 +394,16 @@ template <class Source, class Sink>
     return fold_short_runs<false>(source, sink, table, lines);
   }
   if constexpr (!kIsBaseline) {
-    if (table.has_short_runs && lines.width <= tuning::kMostShortRunVectors * kLanes<State>) {
+    // Where lines share the call for each run, only the very shortest ones are not worth it.
+    const int64_t runs = std::ssize(table.runs);
+    const bool calls_often = lines.count == 1 || (runs > 2 && table.results.count < 2 * runs);
+    if (table.has_short_runs && calls_often && lines.width <= tuning::kMostShortRunVectors * kLanes<State>) {
       return fold_short_runs<true>(source, sink, table, lines);
     }
   }
   const bool rows_touch = lines.source.step == lines.width && lines.result.step == lines.width;
-  // A run is taken on all the lines at once, unless stores overhang and so must come in order, or
-  // rows are long enough to gain more from the order of memory.
-  const bool shares_runs = lines.width >= kLanes<State> && lines.width < tuning::kFewestRepeated;
-  const int64_t together = shares_runs || table.runs.size() == 1 ? lines.count : 1;
+  // A run is taken on all the lines at once, unless stores overhang and so must come in order.
+  const int64_t together = lines.width >= kLanes<State> || table.runs.size() == 1 ? lines.count : 1;
   for (int64_t line = 0; line < lines.count; line += together) {
     int64_t result_at = lines.result.at + line * lines.result.pitch;
     for (const Run& run : table.runs) {

@@ -1,5 +1,5 @@
-// The pass for short windows at stride 1 or 2 along consecutive elements. A vector holds
-// neighbouring results, and each tap is one shifted load, masked near the ends of the row.
+// The pass for short windows at stride 1 or 2 along consecutive elements, and forward for 4 at
+// stride 4. A vector holds neighbouring results, and each tap is one shifted load, masked near the ends of the row.
 #pragma once
 
 #include "core/cpu/separable/across.h"
@@ -61,6 +61,20 @@ FASTPOOL_INLINE auto fold_shifted(const Source& source, Edge& edge, int64_t at, 
     } else {
       unrolled<kTaps - 1>(take_next);
     }
+  } else if constexpr (kStride == 4) {
+    static_assert(kTaps == 4 && kVectors == 1);
+    const auto loaded = several<4>([&](int i) FASTPOOL_INLINE_LAMBDA { return stream(source, at + i * kLanes<State>); });
+    const auto quarter = [&]<int kTap>() FASTPOOL_INLINE_LAMBDA {
+      return [&](int /*v*/) FASTPOOL_INLINE_LAMBDA {
+        const auto half = [](auto a, auto b) { return sort_unzipped(unzip<kTap % 2>(a, b)); };
+        return move_lanes([&](auto a, auto b, auto c, auto d) { return unzip<kTap / 2>(half(a, b), half(c, d)); },
+                          loaded[0], loaded[1], loaded[2], loaded[3]);
+      };
+    };
+    begin(quarter.template operator()<0>());
+    take(1, quarter.template operator()<1>());
+    take(2, quarter.template operator()<2>());
+    take(3, quarter.template operator()<3>());
   } else {
     // One pair of loads serves an even tap and the odd one after it.
     auto loaded = several<2 * kVectors>([&](int i) FASTPOOL_INLINE_LAMBDA {
@@ -80,6 +94,8 @@ FASTPOOL_INLINE auto fold_shifted(const Source& source, Edge& edge, int64_t at, 
       });
       take(t + 1, half.template operator()<0>());
     }
+  }
+  if constexpr (kStride > 1) {
     unrolled<kVectors>([&](int v) FASTPOOL_INLINE_LAMBDA {
       states[v] = move_lanes([](auto a) { return sort_unzipped(a); }, states[v]);
     });
@@ -192,6 +208,7 @@ void along(const Source& source, const Sink& sink, const Table& table, const Lin
     }
     run.template operator()<1, kAnyTaps>();
   } else if constexpr (kTo == Direction::kForward) {
+    if (table.shifts.source_stride == 4) return run.template operator()<4, 4>();
     if constexpr (kSpecialises) {
       if (taps == 2) return run.template operator()<2, 2>();
       if (taps == 3) return run.template operator()<2, 3>();

@@ -12,8 +12,9 @@ namespace {
 
 using Shape = AxisShape<int64_t>;
 
-bool has_steady_shifts(const Shape& axis) {
-  return axis.is_regular() && (axis.stride == 1 || (axis.stride == 2 && axis.dilation == 1));
+bool has_steady_shifts(const Shape& axis, Direction to) {
+  const bool takes_fours = to == Direction::kForward && axis.kernel == 4 && axis.stride == 4;
+  return axis.is_regular() && (axis.stride == 1 || ((axis.stride == 2 || takes_fours) && axis.dilation == 1));
 }
 
 bool halves_by_short_windows(const Shape& axis) {
@@ -34,7 +35,6 @@ class Planner {
         planes_(geometry_.samples != nullptr ? 1
                                              : (adds_ ? problem.sample_outer : geometry_.outer)),
         routes_(vectors.has_code && !forward()),
-        orders_halves_(is_half(problem.dtype) && vectors.lane_bytes == 2),
         opens_(problem.reduction == Reduction::kLp || problem.by_magnitude ||
                (!forward() && !problem.divisor.is_constant)) {}
 
@@ -57,7 +57,6 @@ class Planner {
     }
     choose_passes();
     if (takes(Choice::kDirect, direct_fit())) make_direct();
-    plan_.decodes_first = !plan_.is_direct && decodes_often(plan_.passes[0]);
     choose_tile(threads);
     if (!plan_.is_direct && may_join()) choose_for_narrow_rows();
     plan_.stream = stream();
@@ -146,7 +145,10 @@ class Planner {
       const Shape& axis = geometry_.axes[a];
       return std::min(static_cast<double>(axis.most_taps(to_)) / axis.mean_stride(), 1.0);
     };
-    return may_defer_width() && read(kHeight) * read(kDepth) * tuning::kFewestSkippedRatio < 1;
+    // A long window on each of a few rows has no other way to fill its vectors.
+    const bool fills_vectors = 2 * lines_along(kWidth) >= vectors_.lanes ||
+                               geometry_.axes[kWidth].kernel <= tuning::kMostShiftedTaps;
+    return may_defer_width() && fills_vectors && read(kHeight) * read(kDepth) * tuning::kFewestSkippedRatio < 1;
   }
 
   // Winners may follow an outer axis first, if that leaves few rows for a slow pass over the width.
@@ -171,13 +173,6 @@ class Planner {
            tuning::kFewestSkippedRatio * taps * vectors * vectors_.lanes <
                width.mean_stride() * static_cast<double>(geometry_.inner) &&
            pass_for(kWidth).method == Choice::kAcross;
-  }
-
-  // Ordered halves take longer to decode than to compare.
-  bool decodes_often(const Pass& first) const {
-    const Shape& axis = geometry_.axes[first.axis];
-    return orders_halves_ && axis.is_undilated() && axis.output > 1 && !first.slides &&
-           first.method != Choice::kTurn && axis.kernel >= tuning::kFewestDecodedReads * axis.stride;
   }
 
   // Such a plan never shares channels out, which would make a row's width depend on the threads.
@@ -330,7 +325,8 @@ class Planner {
     if (forward() && axis.is_regular() && !slides && !may_defer_width()) return vectors_.lanes;
     const int64_t columns = std::min(axis.input + axis.output, std::max(tuning::kShortestRun, axis.extent()) * 4);
     const int64_t bytes = columns * geometry_.inner * vectors_.block_lanes() * state_bytes();
-    return bytes <= tuning::kMostScratchBytes ? vectors_.block_lanes() : vectors_.lanes;
+    const bool gains_much = slides || !forward();
+    return bytes <= (gains_much ? tuning::kMostScratchBytes : tuning::kMostTurnedBytes) ? vectors_.block_lanes() : vectors_.lanes;
   }
 
   int64_t state_bytes() const { return int64_t{vectors_.lane_bytes} * (vectors_.has_code ? 2 : 1); }
@@ -349,7 +345,7 @@ class Planner {
     const bool has_one_channel = geometry_.inner == 1;
     const bool has_few_taps = axis.kernel <= tuning::kMostShiftedTaps;
     const auto along = [&] {
-      const bool fits = has_one_channel && axis.output > 1 && has_steady_shifts(axis) &&
+      const bool fits = has_one_channel && axis.output > 1 && has_steady_shifts(axis, to_) &&
                         axis.extent() <= tuning::kLongestShift;
       return fits ? possible_and(has_few_taps && !skips_rows() && !(vectors_.are_widest() && rows_share_vectors()))
                   : Fit::kImpossible;
@@ -527,7 +523,6 @@ class Planner {
   bool adds_;
   int64_t planes_;  // that are sure to share a table. A sum's plan must not follow its batch.
   bool routes_;
-  bool orders_halves_;
   bool opens_;
   int64_t plane_run_ = 1;
   PassPlan plan_;

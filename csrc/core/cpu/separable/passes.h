@@ -64,7 +64,6 @@ struct PassPlan {
   int pass_count = 0;
   // Takes all the axes at once, and the passes serve only to make their tables.
   bool is_direct = false;
-  bool decodes_first = false;  // into scratch memory, where the first pass then reads
   bool is_in_place = false;  // `source` has the strides of a view
   // Rows that share a vector must touch, so tiles take even the columns that no window reads.
   bool reads_whole_rows = false;

@@ -76,7 +76,7 @@ class Pipeline {
     if (is_staged_ && volume(from.size) > 0) {
       job_.source.move_to(source_.holding_box(from), from.at, from.end() + kMargin<State>);
     }
-    bool from_tensor = !job_.opens() && !plan_.decodes_first && stays_in_tensor(tile);
+    bool from_tensor = !job_.opens() && stays_in_tensor(tile);
     Scratch<State> scratch;
     if (!from_tensor) {
       from = Box::dense(from.size);

@@ -132,7 +132,7 @@ class EdgeWriter {
     shifts_.edges.resize_for_overwrite(start +
                                        static_cast<size_t>(vectors_.lanes) * vectors_.lane_bytes);
     write_lanes(shifts_.edges.data() + start, vectors_.lanes, vectors_.lane_bytes,
-                shifts_.source_stride == 2,
+                shifts_.source_stride > 1,
                 [&](int element) { return value_of(vector * vectors_.lanes + element); });
   }
 

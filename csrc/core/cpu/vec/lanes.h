@@ -42,6 +42,17 @@ struct VectorLanes {
     } else if constexpr (std::is_same_v<S, double>) {
       return _mm512_mask_max_pd(b, _mm512_cmp_pd_mask(b, b, _CMP_ORD_Q), b, a);
     }
+#elifdef CPU_CAPABILITY_AVX2
+    // GCC often turns the intrinsic into a comparison and a blend. All ones are a NaN.
+    if constexpr (std::is_same_v<S, float>) {
+      __m256 most;
+      asm("vmaxps %2, %1, %0" : "=x"(most) : "x"(__m256(a)), "x"(__m256(b)));
+      return _mm256_or_ps(most, _mm256_cmp_ps(a, b, _CMP_UNORD_Q));
+    } else if constexpr (std::is_same_v<S, double>) {
+      __m256d most;
+      asm("vmaxpd %2, %1, %0" : "=x"(most) : "x"(__m256d(a)), "x"(__m256d(b)));
+      return _mm256_or_pd(most, _mm256_cmp_pd(a, b, _CMP_UNORD_Q));
+    }
 #endif
     if constexpr (std::is_same_v<S, int64_t>) {
       return select(beats(b, a), b, a);  // at::vec has no such maximum below AVX-512
