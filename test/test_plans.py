@@ -74,6 +74,18 @@ def test_an_unknown_choice_is_refused():
         pass
 
 
+@pytest.mark.parametrize(
+    "backend", [each for each in backends.NAMES if each in ("cuda", "cuda-on-host")], indirect=True
+)
+@pytest.mark.parametrize(("kernel", "stride"), [(2, 2), (3, 2), (3, 1)])
+def test_cuda_strips_take_channels_that_fill_no_pack(kernel, stride, backend):
+    x = torch.randn(3, 3, 20, 23, device=backend).contiguous(memory_format=torch.channels_last)
+    with recorded_plans() as plans:
+        got = F.max_pool2d(x, kernel, stride, 1)
+    assert took("strips", plans)
+    assert got.cpu().equal(torch.max_pool2d(x.cpu(), kernel, stride, 1))
+
+
 def first_tile(plans):
     return [int(size) for size in re.search(r"tile ([\dx]+)", plans[0])[1].split("x")]
 

@@ -126,8 +126,8 @@ struct Kernels {
   void (*gather)(const Problem&, Runtime&);
   // Returns the address of an index that is out of range, if the host can see one.
   const int64_t* (*unpool)(const Unpooling&, Runtime&);
-  // Makes a dense copy. CUDA has none, and leaves that to the caller.
-  void (*copy)(const View&, void* to) = nullptr;
+  // Makes a dense copy, or returns false and leaves that to the caller.
+  bool (*copy)(const View&, void* to, Runtime&);
 };
 
 struct InstructionSet {

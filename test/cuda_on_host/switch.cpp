@@ -18,7 +18,7 @@ const int64_t* unpool(const Unpooling& problem, Runtime& runtime) {
 
 // A `limit` above zero takes the place of the bound on 32-bit indexing.
 extern "C" FASTPOOL_API void use_cuda_kernels(int64_t limit) {
-  static const Kernels kLimited{pool, cuda::kKernels.gather, unpool};
+  static const Kernels kLimited{pool, cuda::kKernels.gather, unpool, cuda::kKernels.copy};
   narrow_limit = limit;
   use_cpu_kernels(limit > 0 ? kLimited : cuda::kKernels);
 }

@@ -12,8 +12,9 @@ namespace {
 
 constexpr Processor kProcessor{sizeof(Vectorized<float>), FASTPOOL_HAS_SIMD != 0};
 
-void copy(const View& view, void* to) {
+bool copy(const View& view, void* to, Runtime& /*runtime*/) {
   copy_all(view, to, transpose_matrix);
+  return true;
 }
 
 void run_passes(const Problem& problem, const PassPlan& plan) {
@@ -36,7 +37,7 @@ void run(const Problem& problem, Stage stage, Runtime& runtime) {
   const auto run_part = [&](const Problem& part) { run(part, Stage::kRearranged, runtime); };
   switch (plan.algorithm) {
     case Choice::kCopy:
-      return copy(first_taps(problem), problem.result);
+      return copy_all(first_taps(problem), problem.result, transpose_matrix);
     case Choice::kGatheredTaps:
       return pool_gathered_taps(problem, run_part);
     case Choice::kPlanesAsChannels:
@@ -50,7 +51,8 @@ void run(const Problem& problem, Stage stage, Runtime& runtime) {
     case Choice::kScatter:
       return scatter(problem);
     case Choice::kScalar:
-      return problem.direction == Direction::kForward ? scalar_argmax(problem) : scalar_scatter(problem);
+      return problem.direction == Direction::kForward ? scalar_argmax(problem)
+                                                      : scalar_scatter(problem);
     default:
       throw_unsupported("this plan");
   }

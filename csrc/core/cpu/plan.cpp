@@ -44,7 +44,8 @@ Fit best_if_possible(bool is_possible) {
 // Windows of one tap, such as those of an adaptive pool to the size that its input has.
 bool is_copy(const Problem& problem) {
   const auto needs_more = [&](const Shape& axis) {
-    const bool subsamples = axis.is_regular() && axis.kernel == 1 && problem.direction == Direction::kForward;
+    const bool subsamples =
+        axis.is_regular() && axis.kernel == 1 && problem.direction == Direction::kForward;
     return !axis.is_identity() && !subsamples;
   };
   const bool keeps_values =
@@ -58,7 +59,8 @@ Fit copy_fit(const Problem& problem) {
   if (!is_copy(problem)) return Fit::kImpossible;
   const View taps = first_taps(problem);
   // A copy sets out anew for each matrix of its two innermost dimensions.
-  return possible_and(taps.dimension(2).size == 1 || taps.dimension(0).size * taps.dimension(1).size >= tuning::kShortRun);
+  return possible_and(taps.dimension(2).size == 1 ||
+                      taps.dimension(0).size * taps.dimension(1).size >= tuning::kShortRun);
 }
 
 bool are_passes_faster_than_strips(const Problem& problem, StripWindow window, int vector_bytes) {
@@ -116,8 +118,7 @@ bool are_passes_faster_than_scatter(const Problem& problem, VectorShape vectors)
 Fit passes_fit(const Problem& problem, int vector_bytes) {
   const VectorShape vectors = job_vectors(problem, vector_bytes);
   if (!fits_passes(problem, vectors)) return Fit::kImpossible;
-  return possible_and(!routes(problem) ||
-                      are_passes_faster_than_scatter(problem, vectors));
+  return possible_and(!routes(problem) || are_passes_faster_than_scatter(problem, vectors));
 }
 
 Fit gathered_taps_fit(const Problem& problem) {
@@ -243,7 +244,8 @@ Plan make_plan(const Problem& problem, Processor processor, Stage stage) {
       {Choice::kStrips,
        [&] { return processor.has_strips ? strips_fit(problem, bytes) : Fit::kImpossible; }},
       {Choice::kPasses, [&] { return passes_fit(problem, bytes); }},
-      {Choice::kScatter, [&] { return best_if_possible(routes(problem) && fits_scatter(problem)); }},
+      {Choice::kScatter,
+       [&] { return best_if_possible(routes(problem) && fits_scatter(problem)); }},
       {Choice::kScalar, [&] { return best_if_possible(problem.winner_format != Winners::kNone); }},
   });
   plan.is_in_place = problem.strides != nullptr &&

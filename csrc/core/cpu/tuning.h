@@ -110,7 +110,8 @@ constexpr double kTapsPerTurnedRows = 60;
 constexpr int64_t kFewestSpreadCopies = 16;
 // Beginning a run of results.
 constexpr double kTapsPerRun = 6;
-// A tap whose code must settle ties. It pays where an outer axis has this many inputs for each output.
+// A tap whose code must settle ties. It pays where an outer axis has this many inputs for each
+// output.
 constexpr double kTapsPerMerge = 2.5;
 constexpr double kFewestRowsToMerge = 3.5;
 // Putting one result in the table of a permutation.

@@ -113,6 +113,7 @@ const Kernels kKernels{
     .gather = gather,
     .unpool = [](const Unpooling& problem,
                  Runtime& runtime) { return unpool_within(problem, runtime, kNarrowLimit); },
+    .copy = copy_transposed,
 };
 
 }  // namespace fastpool::cuda

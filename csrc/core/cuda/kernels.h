@@ -26,5 +26,7 @@ void fused_backward(const Problem& problem, IndexWidth width, Runtime& runtime);
 void find_channel_numbers(const Problem& problem, Runtime& runtime);
 void restore_lost_winners(const Problem& problem, Runtime& runtime);
 void gather(const Problem& problem, Runtime& runtime);
+// Returns false for a view that is no batch of large transposed matrices.
+bool copy_transposed(const View& view, void* to, Runtime& runtime);
 
 }  // namespace fastpool::cuda

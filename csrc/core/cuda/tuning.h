@@ -1,4 +1,5 @@
-// Every tuned constant of the CUDA kernels. They hold for kinds of shape, and come from an H100.
+// Every tuned constant of the CUDA kernels. They hold for kinds of shape, and but for those
+// of transpositions they come from an H100.
 #pragma once
 
 #include <cstdint>
@@ -82,6 +83,11 @@ constexpr double kPlaneTapsPerTileTap = 3;
 constexpr double kChannelTapsPerTileTap = 6;
 // Its two trips through shared memory, in its own taps.
 constexpr double kTileOverheadTaps = 4;
+
+// The loads that each thread of a transposition has in flight.
+constexpr int kTransposedBatch = 8;
+// A smaller matrix would leave most of a block idle, and the cache serves its scattered reads.
+constexpr int64_t kFewestTransposed = 512;
 
 // A general thread takes more rows until it has this many taps, to share its set-up among them.
 constexpr int64_t kGeneralTaps = 32;

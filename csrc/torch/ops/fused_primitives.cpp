@@ -69,7 +69,7 @@ class FusedPooling : public Pooling {
     constexpr uintptr_t kAlignment = 16;
     const bool is_ready = wanted.view(tensor).is_dense() &&
                           reinterpret_cast<uintptr_t>(tensor.const_data_ptr()) % kAlignment == 0;
-    return held(is_ready ? tensor : wanted.copy(tensor, backend().kernels())).const_data_ptr();
+    return held(is_ready ? tensor : wanted.copy(tensor, backend())).const_data_ptr();
   }
 
   const Tensor& source_;

@@ -80,14 +80,14 @@ Backend& Launch::backend() {
 
 const void* Launch::elements(const at::Tensor& tensor) {
   const bool is_dense = computing_.view(tensor).is_dense();
-  return held(is_dense ? tensor : computing_.copy(tensor, backend().kernels())).const_data_ptr();
+  return held(is_dense ? tensor : computing_.copy(tensor, backend())).const_data_ptr();
 }
 
-at::Tensor Launch::finish(const at::Tensor& result) const {
+at::Tensor Launch::finish(const at::Tensor& result) {
   if (!backend_) return result;
   backend_->check_launches();
   if (wanted_.channels_last == computing_.channels_last) return result;
-  return wanted_.copy(result, backend_->kernels());
+  return wanted_.copy(result, *backend_);
 }
 
 }  // namespace fastpool::ops

@@ -36,7 +36,7 @@ class Launch {
   // The address of the tensor's elements as kernels want them, valid while this object lives.
   const void* elements(const at::Tensor& tensor);
   const at::Tensor& held(at::Tensor tensor) { return held_.emplace_back(std::move(tensor)); }
-  at::Tensor finish(const at::Tensor& result) const;
+  at::Tensor finish(const at::Tensor& result);
 
  private:
   const char* op_;

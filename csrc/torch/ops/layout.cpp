@@ -95,14 +95,15 @@ View Layout::view(const at::Tensor& tensor) const {
   return view;
 }
 
-at::Tensor Layout::copy(const at::Tensor& tensor, const Kernels& kernels) const {
+at::Tensor Layout::copy(const at::Tensor& tensor, Backend& backend) const {
   at::Tensor result = empty(tensor.sym_sizes(), tensor.options());
-  if (kernels.copy == nullptr) return result.copy_(tensor);
-  kernels.copy(view(tensor), result.data_ptr());
+  if (!backend.kernels().copy(view(tensor), result.data_ptr(), backend))
+    return result.copy_(tensor);
+  backend.check_launches();
   return result;
 }
 
-at::Tensor Layout::with_dense_rows(const at::Tensor& tensor, const Kernels& kernels) const {
+at::Tensor Layout::with_dense_rows(const at::Tensor& tensor, Backend& backend) const {
   if (view(tensor).dimension(0).stride != 0) return tensor;
   const int64_t row = inner(tensor) > 1 ? tensor.dim() - rank - 1 : tensor.dim() - 1;
   c10::DimVector sizes(tensor.sizes());
@@ -113,7 +114,7 @@ at::Tensor Layout::with_dense_rows(const at::Tensor& tensor, const Kernels& kern
   }
   constexpr int64_t kFewestRepeats = 4;
   if (c10::multiply_integers(sizes) > tensor.numel() / kFewestRepeats) return tensor;
-  return copy(tensor.as_strided(sizes, tensor.strides()), kernels).expand_as(tensor);
+  return copy(tensor.as_strided(sizes, tensor.strides()), backend).expand_as(tensor);
 }
 
 void Layout::mark_gaps(const at::Tensor& tensor, PerAxis<AxisShape<int64_t>>& axes) const {

@@ -3,7 +3,7 @@
 
 #include <ATen/core/Tensor.h>
 
-#include "core/api.h"
+#include "ops/backend.h"
 
 namespace fastpool::ops {
 
@@ -21,11 +21,11 @@ struct Layout {
   at::Tensor empty(c10::SymIntArrayRef sizes, const at::TensorOptions& options) const;
   // The tensor's elements in the order of this layout.
   View view(const at::Tensor& tensor) const;
-  at::Tensor copy(const at::Tensor& tensor, const Kernels& kernels) const;
+  at::Tensor copy(const at::Tensor& tensor, Backend& backend) const;
 
   // A tensor that repeats its innermost elements, such as an expanded scalar, has no row for a
   // vector to load. This writes out each distinct row once.
-  at::Tensor with_dense_rows(const at::Tensor& tensor, const Kernels& kernels) const;
+  at::Tensor with_dense_rows(const at::Tensor& tensor, Backend& backend) const;
   // Sets `has_gaps`, from the strides within one sample alone.
   void mark_gaps(const at::Tensor& tensor, PerAxis<AxisShape<int64_t>>& axes) const;
 

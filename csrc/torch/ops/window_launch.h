@@ -83,7 +83,7 @@ class Pooling : public Launch {
     std::optional<Strides> strides;
     problem.source = source_.const_data_ptr();
     if (!is_dense_) {
-      const Tensor& source = held(layout().with_dense_rows(source_, backend().kernels()));
+      const Tensor& source = held(layout().with_dense_rows(source_, backend()));
       const View view = layout().view(source);
       // Only a whole copy can transpose in squares, which is what makes it fast.
       // And a tile that is copied would take with it all that lies between dilated taps.

@@ -70,7 +70,8 @@ View first_taps(const Problem& problem) {
   Strides strides = problem.source_strides();
   for (int a = 0; a < kAxes; ++a) strides.axes[a] *= problem.geometry.axes[a].stride;
   // There is one for each output, as there is a source in a backward.
-  return strides.view(problem.source, static_cast<int64_t>(size_of(problem.dtype)), problem.geometry, Direction::kBackward);
+  return strides.view(problem.source, static_cast<int64_t>(size_of(problem.dtype)),
+                      problem.geometry, Direction::kBackward);
 }
 
 void copy_all(const View& view, void* to, Transpose transpose) {

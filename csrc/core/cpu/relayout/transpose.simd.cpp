@@ -98,6 +98,40 @@ void transpose_panels(const Transposition& matrix) {
   }
 }
 
+// A side that is shorter than a block, such as three channels, is filled up with whatever follows
+// it: loads run on into the next row, or stores into the next column, which is written later.
+// Returns what is left at the end, where they would leave the matrix.
+template <class Bits>
+Transposition transpose_thin(Transposition matrix) {
+  constexpr int kCount = kLanesOf<Bits>;
+  const bool has_few_rows = matrix.rows < matrix.columns;
+  const int64_t few = std::min(matrix.rows, matrix.columns);
+  const int64_t from_pitch = matrix.from_pitch;
+  const int64_t to_pitch = matrix.to_pitch;
+  const bool may_run_on = has_few_rows ? to_pitch == few : from_pitch >= few;
+  if (!may_run_on || few >= kCount || few < 2) return matrix;
+  const auto* from = static_cast<const Bits*>(matrix.from);
+  auto* to = static_cast<Bits*>(matrix.to);
+  const auto pitches = several<kCount>(
+      [&](int i) { return (has_few_rows ? std::min<int64_t>(i, few - 1) : i) * from_pitch; });
+  const int64_t stored = has_few_rows ? kCount : few;
+  int64_t left = std::max(matrix.rows, matrix.columns);
+  for (const int64_t fewest = kCount + kCount / few; left >= fewest; left -= kCount) {
+    auto square = several<kCount>(
+        [&](int i) FASTPOOL_INLINE_LAMBDA { return Vectorized<Bits>::loadu(from + pitches[i]); });
+    transpose<Bits>([&](int i) FASTPOOL_INLINE_LAMBDA -> auto& { return square[i]; });
+    unrolled<kCount>([&](int i) FASTPOOL_INLINE_LAMBDA {
+      if (i < stored) square[i].store(to + i * to_pitch);
+    });
+    from += has_few_rows ? kCount : kCount * from_pitch;
+    to += has_few_rows ? kCount * to_pitch : kCount;
+  }
+  (has_few_rows ? matrix.columns : matrix.rows) = left;
+  matrix.from = from;
+  matrix.to = to;
+  return matrix;
+}
+
 }  // namespace
 
 void transpose_matrix(const Transposition& matrix) {
@@ -105,7 +139,7 @@ void transpose_matrix(const Transposition& matrix) {
     if (matrix.rows >= kLanesOf<Bits> && matrix.columns >= Picks<Bits>::kBlock) {
       transpose_panels<Bits>(matrix);
     } else if constexpr (kVectorBytes == kBlockBytes) {
-      transpose_elements<Bits>(matrix);
+      transpose_elements<Bits>(transpose_thin<Bits>(matrix));
     } else {
       (kVectorBytes == 2 * kBlockBytes ? portable::transpose_matrix
                                        : avx2::transpose_matrix)(matrix);

@@ -92,7 +92,8 @@ void scalar_scatter(const Problem& problem) {
       for (int64_t plane = begin; plane < end; ++plane) {
         const PerAxis<Axis<int64_t>> axes = geometry.axes_in(plane);
         const int64_t first = plane * outputs * inner;
-        const auto* gradients = reinterpret_cast<const T*>(source.holding({first, outputs * inner}));
+        const auto* gradients =
+            reinterpret_cast<const T*>(source.holding({first, outputs * inner}));
         T* const result = static_cast<T*>(problem.result) + plane * inputs * inner;
         for (int64_t c = 0; c < inner; ++c) {
           sums.assign(inputs, 0);

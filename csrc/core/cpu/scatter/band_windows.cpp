@@ -77,7 +77,8 @@ void BandWindows::add_axis(int64_t count, Start start_of, BandPlace base_step,
       add_axis(span.count, start_of, 0, shares_winners);
     }
   }
-  if (planes > 1) add_axis(planes, [](int64_t) { return 0; }, pixels.count * bands_.channels, false);
+  if (planes > 1)
+    add_axis(planes, [](int64_t) { return 0; }, pixels.count * bands_.channels, false);
 }
 
 // Each plane has its own windows, so they are all one row.

@@ -14,16 +14,16 @@ namespace {
 // Calls `visit(at, target)` for each winner that lies in the band.
 template <class Winner, class Visit>
 [[gnu::noinline]] void for_each_target(const BandWinners<Winner>& winners, const Visit visit) {
-  winners.for_each_vector(
-      [&](int64_t at, int64_t /*column*/, Targets targets, int64_t count) FASTPOOL_INLINE_LAMBDA {
-        const auto visit_lane = [&](int lane) FASTPOOL_INLINE_LAMBDA {
-          if (targets[lane] != kNoTarget) [[likely]] {
-            visit(at + lane, targets[lane]);
-          }
-        };
-        if (count == kTargets) return unrolled<kTargets>(visit_lane);
-        for (int lane = 0; lane < count; ++lane) visit_lane(lane);
-      });
+  winners.for_each_vector([&](int64_t at, int64_t /*column*/, Targets targets, int64_t count)
+                              FASTPOOL_INLINE_LAMBDA {
+                                const auto visit_lane = [&](int lane) FASTPOOL_INLINE_LAMBDA {
+                                  if (targets[lane] != kNoTarget) [[likely]] {
+                                    visit(at + lane, targets[lane]);
+                                  }
+                                };
+                                if (count == kTargets) return unrolled<kTargets>(visit_lane);
+                                for (int lane = 0; lane < count; ++lane) visit_lane(lane);
+                              });
 }
 
 template <class T, class Winner>

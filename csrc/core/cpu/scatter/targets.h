@@ -76,7 +76,8 @@ struct BandWinners {
     for (int64_t row = 0, rows = std::ssize(windows.rows.bases); row < rows; ++row) {
       const BandPlace row_pixel = windows.first_pixel + windows.rows.pixels[row];
       const BandPlace row_base = windows.rows.bases[row];
-      const auto targets_at = [&](int64_t at, int64_t column, int64_t count) FASTPOOL_INLINE_LAMBDA {
+      const auto targets_at = [&](int64_t at, int64_t column,
+                                  int64_t count) FASTPOOL_INLINE_LAMBDA {
         Targets pixel;
         if constexpr (std::is_same_v<Winner, uint8_t>) {
           const Targets offset = band.template load<int32_t, Targets>(at, count);

@@ -387,7 +387,8 @@ template <class Source, class Sink>
                               const Lines& lines, Buffer<typename Sink::State>& buffer) {
   using State = typename Sink::State;
   if (table.merges) {
-    if constexpr (kFindsWinners<State> && Source::kIsScratch) return merge_rows(source, sink, table, lines);
+    if constexpr (kFindsWinners<State> && Source::kIsScratch)
+      return merge_rows(source, sink, table, lines);
     throw_unsupported("merging these taps");
   }
   if (table.has_short_runs && lines.width <= kLanes<State>) {
@@ -397,7 +398,8 @@ template <class Source, class Sink>
     // Where lines share the call for each run, only the very shortest ones are not worth it.
     const int64_t runs = std::ssize(table.runs);
     const bool calls_often = lines.count == 1 || (runs > 2 && table.results.count < 2 * runs);
-    if (table.has_short_runs && calls_often && lines.width <= tuning::kMostShortRunVectors * kLanes<State>) {
+    if (table.has_short_runs && calls_often &&
+        lines.width <= tuning::kMostShortRunVectors * kLanes<State>) {
       return fold_short_runs<true>(source, sink, table, lines);
     }
   }

@@ -1,5 +1,6 @@
 // The pass for short windows at stride 1 or 2 along consecutive elements, and forward for 4 at
-// stride 4. A vector holds neighbouring results, and each tap is one shifted load, masked near the ends of the row.
+// stride 4. A vector holds neighbouring results, and each tap is one shifted load, masked near the
+// ends of the row.
 #pragma once
 
 #include "core/cpu/separable/across.h"
@@ -42,7 +43,8 @@ FASTPOOL_INLINE auto fold_shifted(const Source& source, Edge& edge, int64_t at, 
   if (kTaps == kAnyTaps && taps == 0) return states;
   const auto begin = [&](auto load) FASTPOOL_INLINE_LAMBDA {
     const auto first = edge.template real<kVectors>(load);
-    unrolled<kVectors>([&](int v) FASTPOOL_INLINE_LAMBDA { states[v] = State::from(first[v], first_tap); });
+    unrolled<kVectors>(
+        [&](int v) FASTPOOL_INLINE_LAMBDA { states[v] = State::from(first[v], first_tap); });
   };
   const auto take = [&](int t, auto load) FASTPOOL_INLINE_LAMBDA {
     const auto next = edge.template real<kVectors>(load);
@@ -63,12 +65,14 @@ FASTPOOL_INLINE auto fold_shifted(const Source& source, Edge& edge, int64_t at, 
     }
   } else if constexpr (kStride == 4) {
     static_assert(kTaps == 4 && kVectors == 1);
-    const auto loaded = several<4>([&](int i) FASTPOOL_INLINE_LAMBDA { return stream(source, at + i * kLanes<State>); });
+    const auto loaded = several<4>(
+        [&](int i) FASTPOOL_INLINE_LAMBDA { return stream(source, at + i * kLanes<State>); });
     const auto quarter = [&]<int kTap>() FASTPOOL_INLINE_LAMBDA {
       return [&](int /*v*/) FASTPOOL_INLINE_LAMBDA {
         const auto half = [](auto a, auto b) { return sort_unzipped(unzip<kTap % 2>(a, b)); };
-        return move_lanes([&](auto a, auto b, auto c, auto d) { return unzip<kTap / 2>(half(a, b), half(c, d)); },
-                          loaded[0], loaded[1], loaded[2], loaded[3]);
+        return move_lanes(
+            [&](auto a, auto b, auto c, auto d) { return unzip<kTap / 2>(half(a, b), half(c, d)); },
+            loaded[0], loaded[1], loaded[2], loaded[3]);
       };
     };
     begin(quarter.template operator()<0>());
@@ -82,7 +86,8 @@ FASTPOOL_INLINE auto fold_shifted(const Source& source, Edge& edge, int64_t at, 
     });
     const auto half = [&]<int kParity>() FASTPOOL_INLINE_LAMBDA {
       return [&](int v) FASTPOOL_INLINE_LAMBDA {
-        return move_lanes([](auto a, auto b) { return unzip<kParity>(a, b); }, loaded[2 * v], loaded[2 * v + 1]);
+        return move_lanes([](auto a, auto b) { return unzip<kParity>(a, b); }, loaded[2 * v],
+                          loaded[2 * v + 1]);
       };
     };
     begin(half.template operator()<0>());
@@ -126,7 +131,8 @@ template <int kStride, int kTaps, int kOddTaps, class Source, class Sink>
   // The same vector of `kVectors` lines.
   const auto pool = [&]<int kVectors, bool kAtEdge>(
                         EdgeReader<State, kAtEdge> edge, int64_t source_at, int64_t result_at,
-                        int64_t left, [[maybe_unused]] typename L::Code origins) FASTPOOL_INLINE_LAMBDA {
+                        int64_t left,
+                        [[maybe_unused]] typename L::Code origins) FASTPOOL_INLINE_LAMBDA {
     auto states = fold_shifted<kStride, kTaps, kVectors>(source, edge, source_at,
                                                          lines.source.pitch, even, step, code_step);
     if constexpr (kOddTaps == 0) {
@@ -137,8 +143,8 @@ template <int kStride, int kTaps, int kOddTaps, class Source, class Sink>
     } else {
       const State other =
           fold_shifted<1, kOddTaps, 1>(source, edge, source_at, 0, odd, step, code_step)[0];
-      sink.store(result_at, move_lanes([](auto a, auto b) { return zip<0>(a, b); }, states[0], other),
-                 left);
+      sink.store(result_at,
+                 move_lanes([](auto a, auto b) { return zip<0>(a, b); }, states[0], other), left);
       if (left <= kCount) return;
       sink.store(result_at + kCount,
                  move_lanes([](auto a, auto b) { return zip<1>(a, b); }, states[0], other),
@@ -172,23 +178,25 @@ template <int kStride, int kTaps, int kOddTaps, class Source, class Sink>
     entry -= (even.taps + odd.taps + kPhases) * kVectorBytes;
     const int64_t i = vector * kCount;
     const auto origins = origins_at(i);
-    for_each_line(i, [&]<int kVectors>(int64_t source_at, int64_t result_at) FASTPOOL_INLINE_LAMBDA {
-      pool.template operator()<kVectors>(EdgeReader<State, true>{entry}, source_at, result_at,
-                                         results - kPhases * i, origins);
-    });
+    for_each_line(i,
+                  [&]<int kVectors>(int64_t source_at, int64_t result_at) FASTPOOL_INLINE_LAMBDA {
+                    pool.template operator()<kVectors>(EdgeReader<State, true>{entry}, source_at,
+                                                       result_at, results - kPhases * i, origins);
+                  });
   }
 
   const int64_t begin = shifts.inside_begin * kCount;
   const int64_t inside = shifts.inside_end * kCount - begin;
   if (inside == 0) return;
   const auto origin_step = adds_origin & L::code(kStride * kCount);
-  for_each_line(begin, [&]<int kVectors>(int64_t source_at, int64_t result_at) FASTPOOL_INLINE_LAMBDA {
-    auto origins = origins_at(begin);
-    for (int64_t i = 0; i < inside; i += kCount, origins = L::add_codes(origins, origin_step)) {
-      pool.template operator()<kVectors>(EdgeReader<State, false>{}, source_at + kStride * i,
-                                         result_at + kPhases * i, kPhases * kCount, origins);
-    }
-  });
+  for_each_line(
+      begin, [&]<int kVectors>(int64_t source_at, int64_t result_at) FASTPOOL_INLINE_LAMBDA {
+        auto origins = origins_at(begin);
+        for (int64_t i = 0; i < inside; i += kCount, origins = L::add_codes(origins, origin_step)) {
+          pool.template operator()<kVectors>(EdgeReader<State, false>{}, source_at + kStride * i,
+                                             result_at + kPhases * i, kPhases * kCount, origins);
+        }
+      });
 }
 
 template <Direction kTo, class Source, class Sink>

@@ -14,7 +14,8 @@ using Shape = AxisShape<int64_t>;
 
 bool has_steady_shifts(const Shape& axis, Direction to) {
   const bool takes_fours = to == Direction::kForward && axis.kernel == 4 && axis.stride == 4;
-  return axis.is_regular() && (axis.stride == 1 || ((axis.stride == 2 || takes_fours) && axis.dilation == 1));
+  return axis.is_regular() &&
+         (axis.stride == 1 || ((axis.stride == 2 || takes_fours) && axis.dilation == 1));
 }
 
 bool halves_by_short_windows(const Shape& axis) {
@@ -75,7 +76,8 @@ class Planner {
         !routes_ && overlaps && takes(Choice::kSlide, possible_and(axis.kernel >= fewest_taps));
     const Choice method = method_for(a, slides);
     slides = slides && (fills_vectors || method == Choice::kTurn);
-    const bool fans = !forward() && !slides && method == Choice::kAcross && halves_by_short_windows(axis);
+    const bool fans =
+        !forward() && !slides && method == Choice::kAcross && halves_by_short_windows(axis);
     const bool is_line = geometry_.axes[kDepth].is_unit() && geometry_.axes[kHeight].is_unit();
     const int64_t taps = forward() ? axis.kernel : ceil_div(axis.kernel, axis.stride);
     return {.axis = a,
@@ -131,7 +133,8 @@ class Planner {
 
   bool shrinks_much(int a) const {
     const Shape& axis = geometry_.axes[a];
-    return static_cast<double>(axis.input) >= tuning::kFewestRowsToMerge * static_cast<double>(axis.output);
+    return static_cast<double>(axis.input) >=
+           tuning::kFewestRowsToMerge * static_cast<double>(axis.output);
   }
 
   bool may_defer_width() const {
@@ -148,7 +151,8 @@ class Planner {
     // A long window on each of a few rows has no other way to fill its vectors.
     const bool fills_vectors = 2 * lines_along(kWidth) >= vectors_.lanes ||
                                geometry_.axes[kWidth].kernel <= tuning::kMostShiftedTaps;
-    return may_defer_width() && fills_vectors && read(kHeight) * read(kDepth) * tuning::kFewestSkippedRatio < 1;
+    return may_defer_width() && fills_vectors &&
+           read(kHeight) * read(kDepth) * tuning::kFewestRowsToMerge < 1;
   }
 
   // Winners may follow an outer axis first, if that leaves few rows for a slow pass over the width.
@@ -202,8 +206,8 @@ class Planner {
         touch = touch && plan_.tiles[d] == 1 && (i > 0 || size[d] == plan_.source.size[d]);
         row *= size[d];
       }
-      if (touch && pass.axis != kWidth && !pass.slides && !pass.merges && geometry_.samples == nullptr &&
-          takes(Choice::kPermute, permute_fit(pass.axis, row))) {
+      if (touch && pass.axis != kWidth && !pass.slides && !pass.merges &&
+          geometry_.samples == nullptr && takes(Choice::kPermute, permute_fit(pass.axis, row))) {
         pass = {.axis = pass.axis, .method = Choice::kPermute, .row = row};
       }
       pass.joins =
@@ -238,7 +242,10 @@ class Planner {
       whole_taps *= taps;
       most_taps *= axis.most_taps(to_);
       pixels *= static_cast<double>(axis.results(to_)) / static_cast<double>(axis.sources(to_));
-      pass_taps += pixels * (i > 0 ? taps + static_cast<double>(tuning::taps_per_store(vectors_.are_widest())) : taps);
+      pass_taps +=
+          pixels * (i > 0
+                        ? taps + static_cast<double>(tuning::taps_per_store(vectors_.are_widest()))
+                        : taps);
     }
     // Long repeats of one row are cheaper still as copies.
     const bool repeats =
@@ -323,10 +330,13 @@ class Planner {
   int64_t most_turned_rows(const Shape& axis, bool slides) const {
     // Forward, short regular windows have no work to share, and more rows would only leave L1.
     if (forward() && axis.is_regular() && !slides && !may_defer_width()) return vectors_.lanes;
-    const int64_t columns = std::min(axis.input + axis.output, std::max(tuning::kShortestRun, axis.extent()) * 4);
+    const int64_t columns =
+        std::min(axis.input + axis.output, std::max(tuning::kShortestRun, axis.extent()) * 4);
     const int64_t bytes = columns * geometry_.inner * vectors_.block_lanes() * state_bytes();
     const bool gains_much = slides || !forward();
-    return bytes <= (gains_much ? tuning::kMostScratchBytes : tuning::kMostTurnedBytes) ? vectors_.block_lanes() : vectors_.lanes;
+    return bytes <= (gains_much ? tuning::kMostScratchBytes : tuning::kMostTurnedBytes)
+               ? vectors_.block_lanes()
+               : vectors_.lanes;
   }
 
   int64_t state_bytes() const { return int64_t{vectors_.lane_bytes} * (vectors_.has_code ? 2 : 1); }
@@ -347,7 +357,8 @@ class Planner {
     const auto along = [&] {
       const bool fits = has_one_channel && axis.output > 1 && has_steady_shifts(axis, to_) &&
                         axis.extent() <= tuning::kLongestShift;
-      return fits ? possible_and(has_few_taps && !skips_rows() && !(vectors_.are_widest() && rows_share_vectors()))
+      return fits ? possible_and(has_few_taps && !skips_rows() &&
+                                 !(vectors_.are_widest() && rows_share_vectors()))
                   : Fit::kImpossible;
     };
     const auto reduce = [&] {
@@ -358,7 +369,10 @@ class Planner {
     const auto spread = [&] {
       if (!has_one_channel || forward() || routes_ || axis.dilation > 1) return Fit::kImpossible;
       const int64_t fewest_copies =
-          axis.is_whole() ? vectors_.lanes : std::max(tuning::kFewestSpreadCopies, (lines_along(a) < vectors_.lanes ? 1 : 4) * int64_t{vectors_.lanes});
+          axis.is_whole()
+              ? vectors_.lanes
+              : std::max(tuning::kFewestSpreadCopies,
+                         (lines_along(a) < vectors_.lanes ? 1 : 4) * int64_t{vectors_.lanes});
       return possible_and(!slides && axis.input / axis.output >= fewest_copies);
     };
     const auto permute = [&] {
@@ -372,9 +386,11 @@ class Planner {
       const bool is_sparse = !slides && taps * tuning::kTurnedPerTap <
                                             static_cast<double>(axis.input * geometry_.inner);
       // So do few results, or the shortest windows over channels, fail to pay for it.
-      const double turning = turning_cost(axis) * static_cast<double>(geometry_.inner) / vectors_.lanes;
-      const bool is_dear = !slides && (turning > 2 * crossing_cost(a, geometry_.inner) ||
-                                       (halves_by_short_windows(axis) && 3 * geometry_.inner > vectors_.lanes));
+      const double turning =
+          turning_cost(axis) * static_cast<double>(geometry_.inner) / vectors_.lanes;
+      const bool is_dear =
+          !slides && (turning > 2 * crossing_cost(a, geometry_.inner) ||
+                      (halves_by_short_windows(axis) && 3 * geometry_.inner > vectors_.lanes));
       return possible_and(!is_one_run(a) && !(is_sparse && forward()) && !is_dear &&
                           (has_one_channel || axis.output > 1));
     };
@@ -468,7 +484,8 @@ class Planner {
     };
     int64_t row_unit = 1;
     for (const Pass& pass : std::span(plan_.passes).first(plan_.pass_count)) {
-      if (pass.method == Choice::kTurn) row_unit = pass.slides ? pass.most_turned_rows : vectors_.lanes;
+      if (pass.method == Choice::kTurn)
+        row_unit = pass.slides ? pass.most_turned_rows : vectors_.lanes;
     }
     const bool width_first = plan_.passes[0].axis == kWidth;
     const Extent& turned = width_first ? plan_.source.size : plan_.result.size;

@@ -105,8 +105,9 @@ template <Direction kTo, bool kReloads, bool kMerges = false, class Source, clas
 
   for (int64_t line = 0; line < lines.count;) {
     const int64_t together = std::min(shared, lines.count - line);
-    const int64_t down =
-        goes_down ? std::min((lines.count - line) / together, tuning::permuted_lines(kHasMaskRegisters)) : 1;
+    const int64_t down = goes_down ? std::min((lines.count - line) / together,
+                                              tuning::permuted_lines(kHasMaskRegisters))
+                                   : 1;
     const int64_t source_at = lines.source.at + line * lines.source.pitch;
     const int64_t result_at = lines.result.at + line * lines.result.pitch;
     const std::byte* lanes = all.lanes.data();

@@ -13,7 +13,8 @@ TileCursor::TileCursor(const Problem& problem, const PassPlan& plan, VectorShape
   for (int a = 0; a < kAxes; ++a) {
     const int64_t most = ceil_div(tuning::kCachedResults, plan.tile[dim_of(a)]);
     const int64_t tiles = plan.tiles[dim_of(a)];
-    caches_[a].resize_for_overwrite(visits > 1 ? std::min({tiles, tuning::kCachedTables, most}) : 1);
+    caches_[a].resize_for_overwrite(visits > 1 ? std::min({tiles, tuning::kCachedTables, most})
+                                               : 1);
     visits *= tiles;
   }
 }

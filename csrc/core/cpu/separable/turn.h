@@ -48,8 +48,9 @@ template <class Sink, class State = typename Sink::State>
                                 int64_t rows, int64_t length, Lines::Side from) {
   constexpr int64_t kCount = kLanes<State>;
   for_each_vector<kCount>(length, [&](int64_t column) FASTPOOL_INLINE_LAMBDA {
-    auto square = several<kCount>(
-        [&](int i) FASTPOOL_INLINE_LAMBDA { return turned.load(from.at + (column + i) * from.pitch); });
+    auto square = several<kCount>([&](int i) FASTPOOL_INLINE_LAMBDA {
+      return turned.load(from.at + (column + i) * from.pitch);
+    });
     transpose_states<State>(square);
     unrolled<kCount>([&](int row) FASTPOOL_INLINE_LAMBDA {
       if (row < rows) sink.store(to.at + row * to.pitch + column, square[row], length);
@@ -72,7 +73,8 @@ void turn(bool slides, const Source& source, const Sink& sink, const Table& tabl
   const int64_t source_length = table.sources.count * lines.width;
   const int64_t result_length = table.results.count * lines.width;
   // Several vectors' worth share the work of reading the table, and hide each other's latency.
-  const int64_t most_rows = std::min(table.most_turned_rows, ceil_div(lines.count, kCount) * kCount);
+  const int64_t most_rows =
+      std::min(table.most_turned_rows, ceil_div(lines.count, kCount) * kCount);
   const auto sources = buffers.sources.with_room((source_length + kCount) * most_rows);
   const auto results = buffers.results.with_room((result_length + kCount) * most_rows);
   while (lines.count >= table.fewest_turned_rows) {

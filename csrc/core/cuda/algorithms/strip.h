@@ -1,6 +1,6 @@
 // Small square windows whose size and stride are known at compile time. A thread owns a strip of
 // rows in one column, so that all its loads are in flight at once and overlapping windows share
-// them. With `kDeep`, the depth is a run-time loop around the strip.
+// them.
 #pragma once
 
 #include "core/cuda/algorithms/edges.h"
@@ -10,11 +10,19 @@
 
 namespace fastpool::cuda {
 
-template <bool kDeep, class Source, class Sink>
+enum class StripKind : uint8_t {
+  kFlat,
+  kDeep,         // the depth is a run-time loop around the strip
+  kInterleaved,  // flat, with channels that fill no pack
+};
+
+template <StripKind kKind, class Source, class Sink>
 struct Strip {
   using Index = int32_t;
   using State = typename Sink::State;
+  static constexpr bool kDeep = kKind == StripKind::kDeep;
   static constexpr bool kPacked = Sink::kChannels > 1;
+  static constexpr bool kHasChannels = kPacked || kKind == StripKind::kInterleaved;
 
   Source source;
   Sink sink;
@@ -22,21 +30,21 @@ struct Strip {
   Divider<Index> packs;
   Places<Index> places;
 
-  // Packs that are not of channels are for planes, where neighbouring taps are at constant offsets.
-  FASTPOOL_INLINE Index inner() const { return kPacked ? geometry.inner : 1; }
+  // Without channels, neighbouring taps are at constant offsets.
+  FASTPOOL_INLINE Index inner() const { return kHasChannels ? geometry.inner : 1; }
   FASTPOOL_INLINE Step<Index> column_step() const {
-    return kPacked ? geometry.steps[kWidth] : Step<Index>{1, 1};
+    return kHasChannels ? geometry.steps[kWidth] : Step<Index>{1, 1};
   }
   // In 64 bits, a constant number of columns becomes part of the instruction.
   FASTPOOL_INLINE auto beside(Step<Index> at, Index columns) const {
-    if constexpr (kPacked || State::kIsIdempotent) {
+    if constexpr (kHasChannels || State::kIsIdempotent) {
       return at + column_step() * columns;
     } else {
       return Step<int64_t>{int64_t{at.strided} + columns, int64_t{at.dense} + columns};
     }
   }
   FASTPOOL_INLINE Index peel_channel(Index& thread) const {
-    return kPacked ? packs.peel(thread) * Sink::kChannels : 0;
+    return kHasChannels ? packs.peel(thread) * Sink::kChannels : 0;
   }
   FASTPOOL_INLINE PerAxis<Index> peel_place(Index& thread) const {
     return places.template peel<kDeep ? kDepth : kHeight>(thread);
@@ -46,9 +54,9 @@ struct Strip {
   }
 };
 
-template <int kKernel, int kStride, bool kDeep, class Source, class Sink>
-struct StripForward : Strip<kDeep, Source, Sink> {
-  using Base = Strip<kDeep, Source, Sink>;
+template <int kKernel, int kStride, StripKind kKind, class Source, class Sink>
+struct StripForward : Strip<kKind, Source, Sink> {
+  using Base = Strip<kKind, Source, Sink>;
   using Base::geometry, typename Base::Index, typename Base::State;
   static constexpr int kRows = tuning::strip_rows(kStride, Base::kPacked);
 
@@ -122,11 +130,12 @@ struct StripForward : Strip<kDeep, Source, Sink> {
 };
 
 // A gather: the thread owns `kRows * kStride` rows and `kColumns` columns of the padded input.
-template <int kKernel, int kStride, bool kDeep, class Source, class Sink>
-struct StripBackward : Strip<kDeep, Source, Sink> {
-  using Base = Strip<kDeep, Source, Sink>;
+template <int kKernel, int kStride, StripKind kKind, class Source, class Sink>
+struct StripBackward : Strip<kKind, Source, Sink> {
+  using Base = Strip<kKind, Source, Sink>;
   using Base::geometry, typename Base::Index, typename Base::State;
-  static constexpr int kRows = tuning::backward_strip_rows(kKernel, kStride, kDeep, Base::kPacked);
+  static constexpr int kRows =
+      tuning::backward_strip_rows(kKernel, kStride, Base::kDeep, Base::kPacked);
   // The largest packed strips need every register, and are given few unless they ask.
   static constexpr int kResidentBlocks =
       Base::kPacked ? kKernel > 3 && Source::kHasIndices : tuning::kResidentBackwardStrips;
@@ -219,9 +228,11 @@ inline bool fits_strips(const Geometry<int64_t>& geometry, bool has_channel_pack
   const bool has_kernel = width.stride == 1
                               ? (width.kernel == 3 || width.kernel == 5) && depth.is_unit()
                               : width.stride == 2 && (width.kernel == 2 || width.kernel == 3);
+  const bool takes_channels =
+      has_channel_packs || geometry.inner == 1 || (depth.is_unit() && width.kernel <= 3);
   return has_kernel && depth.is_undilated() && height.is_undilated() && width.is_undilated() &&
          depth.kernel <= tuning::kMostStripDepth && height.kernel == width.kernel &&
-         height.stride == width.stride && (has_channel_packs || geometry.inner == 1) &&
+         height.stride == width.stride && takes_channels &&
          std::max(width.input, width.output) * geometry.inner <= kLongestNarrowRow;
 }
 
@@ -229,12 +240,17 @@ template <Direction kTo, int kStride, class Source, class Sink>
 void launch_strips(const Grid<int64_t>& geometry, const Source& source, const Sink& sink,
                    Runtime& runtime) {
   const int64_t packs = geometry.inner / Sink::kChannels;
-  const auto run = [&]<int kKernel, bool kDeep>() {
+  using enum StripKind;
+  const bool is_interleaved = Sink::kChannels == 1 && geometry.inner > 1;
+  const StripKind kind = is_interleaved                    ? kInterleaved
+                         : geometry.axes[kDepth].is_unit() ? kFlat
+                                                           : kDeep;
+  const auto run = [&]<int kKernel, StripKind kKind>() {
     using Kernel = std::conditional_t<kTo == Direction::kForward,
-                                      StripForward<kKernel, kStride, kDeep, Source, Sink>,
-                                      StripBackward<kKernel, kStride, kDeep, Source, Sink>>;
+                                      StripForward<kKernel, kStride, kKind, Source, Sink>,
+                                      StripBackward<kKernel, kStride, kKind, Source, Sink>>;
     if (geometry.axes[kWidth].kernel != kKernel || geometry.axes[kWidth].stride != kStride ||
-        geometry.axes[kDepth].is_unit() == kDeep) {
+        kind != kKind) {
       return false;
     }
     const PerAxis<int64_t> grid = Kernel::grid(geometry.axes);
@@ -245,10 +261,14 @@ void launch_strips(const Grid<int64_t>& geometry, const Source& source, const Si
   };
   bool ran = false;
   if constexpr (kStride == 1) {
-    ran = run.template operator()<3, false>() || run.template operator()<5, false>();
+    ran = run.template operator()<3, kFlat>() || run.template operator()<5, kFlat>();
   } else {
-    ran = run.template operator()<2, false>() || run.template operator()<2, true>() ||
-          run.template operator()<3, false>() || run.template operator()<3, true>();
+    ran = run.template operator()<2, kFlat>() || run.template operator()<2, kDeep>() ||
+          run.template operator()<3, kFlat>() || run.template operator()<3, kDeep>();
+  }
+  if constexpr (Sink::kChannels == 1) {
+    ran = ran || run.template operator()<3, kInterleaved>();
+    if constexpr (kStride == 2) ran = ran || run.template operator()<2, kInterleaved>();
   }
   if (!ran) throw_unsupported("these windows in strips");
 }

@@ -31,6 +31,7 @@ struct FoldedRun {
 
   FASTPOOL_INLINE void fold(int sliding) const {
     const int32_t end = results.first + results.count;
+    if (kInScanOrder && axis.is_identity()) return pass_on();
     if (sliding == tuning::kRun) return slide<tuning::kRun>(results.first);
     FASTPOOL_KEEP_LOOP
     for (int32_t first = results.first; first < end; first += sliding) {
@@ -45,6 +46,19 @@ struct FoldedRun {
   template <class Accumulator>
   static FASTPOOL_INLINE void append(Accumulator& state, const State& next) {
     kInScanOrder ? state.take(next, 0) : state.merge(next);
+  }
+
+  // Such as the lines of a 1d pool, whose loads can all be in flight at once.
+  FASTPOOL_INLINE void pass_on() const {
+    State states[tuning::kRun];
+    FASTPOOL_UNROLL
+    for (int j = 0; j < tuning::kRun; ++j) states[j] = load(results.first + j, j < results.count);
+    FASTPOOL_UNROLL
+    for (int j = 0; j < tuning::kRun; ++j) {
+      const int32_t place = results.first + j;
+      if (j < results.count)
+        put(place, State::from(states[j], axis.codes_are_indices ? place * axis.weight : 0));
+    }
   }
 
   FASTPOOL_INLINE void walk(int32_t result) const {
