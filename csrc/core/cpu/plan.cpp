@@ -93,9 +93,10 @@ Fit strips_fit(const Problem& problem, int vector_bytes) {
 
 bool are_passes_faster_than_scatter(const Problem& problem, VectorShape vectors) {
   const Geometry<int64_t>& geometry = problem.geometry;
-  const bool has_vector_for_each_pixel =
-      geometry.axes[kWidth].stride > 1 && width_pass(problem, vectors).method == Choice::kAcross;
-  if (has_vector_for_each_pixel && 2 * geometry.inner <= vectors.lanes) return false;
+  const Choice method = width_pass(problem, vectors).method;
+  const bool leaves_lanes_empty = method == Choice::kAcross && geometry.axes[kWidth].stride > 1 &&
+                                  2 * geometry.inner <= vectors.lanes;
+  if (leaves_lanes_empty || (method == Choice::kPermute && !vectors.are_widest())) return false;
   // Passes pay for every tap and every input; a scatter only for every window.
   double results = 1;
   double taps = 0;
@@ -109,7 +110,7 @@ bool are_passes_faster_than_scatter(const Problem& problem, VectorShape vectors)
   double scatter = tuning::kTapsPerScatter * static_cast<double>(lanes);
   // Many channels make large bands, whose inputs are no longer in L1.
   if (geometry.inner > 1) {
-    scatter = std::min(scatter + tuning::kTapsPerScatteredInput * results,
+    scatter = std::min(scatter + tuning::taps_per_scattered_input(problem.adds()) * results,
                        tuning::kMostTapsPerScatter * static_cast<double>(lanes));
   }
   return taps + tuning::kTapsPerRoutedResult * results <= scatter;
@@ -124,8 +125,10 @@ Fit passes_fit(const Problem& problem, int vector_bytes) {
 Fit gathered_taps_fit(const Problem& problem) {
   if (!can_gather_taps(problem)) return Fit::kImpossible;
   const Geometry<int64_t>& geometry = problem.geometry;
-  return possible_and(taps_of(geometry) * static_cast<double>(geometry.output_plane()) <=
-                      tuning::kMostPlaneTapsToGather);
+  const double taps = taps_of(geometry) * static_cast<double>(geometry.output_plane());
+  const bool is_sparse =
+      taps * tuning::kFewestInputsPerGathered <= static_cast<double>(geometry.input_plane());
+  return possible_and(taps <= tuning::kMostPlaneTapsToGather || is_sparse);
 }
 
 // Staging changes the order of a sum, so for those it is one sample that must have the planes.
@@ -154,10 +157,10 @@ bool gains_from_planes_as_channels(const Problem& problem, int vector_bytes) {
   if (plane_bytes_of(problem) > most_bytes / group) return false;
   if (has_winners && problem.direction == Direction::kBackward) {
     const bool scatters_little =
+        !problem.adds() ||
         geometry.input_plane() > tuning::kMostStagedRouteInputs * geometry.output_plane();
-    if (geometry.inner == 1 && (scatters_little || row > tuning::kMostStagedRouteVectors * lanes)) {
+    if (scatters_little || (geometry.inner == 1 && row > tuning::kMostStagedRouteVectors * lanes))
       return false;
-    }
     Problem staged = problem;
     staged.geometry.inner *= group;
     if (passes_fit(staged, vector_bytes) != Fit::kBest) return false;

@@ -84,7 +84,9 @@ constexpr int64_t kLongestShift = 64;
 // a scatter. Among channels that also pays for each of the window's inputs, up to a limit.
 constexpr double kTapsPerRoutedResult = 2;  // 5.3x
 constexpr double kTapsPerScatter = 1.25;    // 5.2x
-constexpr double kTapsPerScatteredInput = 3.75;
+constexpr double taps_per_scattered_input(bool adds) {
+  return adds ? 3.75 : 1.5;
+}
 constexpr double kMostTapsPerScatter = 5;
 // The elements that are turned in the time of one tap in a vector of its own.
 constexpr double kTurnedPerTap = 3;  // 4.7x
@@ -192,7 +194,7 @@ constexpr int64_t kFewestWindowsInRow = 8;
 // Gradients are routed as channels only in rows of up to this many vectors: in longer ones, a
 // scatter costs less than the transpositions.
 constexpr int64_t kMostStagedRouteVectors = 2;  // 1.2x
-// So it does with more inputs for each window than this.
+// So it does where windows do not overlap, or have more inputs each than this.
 constexpr int64_t kMostStagedRouteInputs = 5;
 // Turning beats staging once each row that is turned stands for this many vectors of the source,
 // unless it carries codes.
@@ -215,5 +217,7 @@ constexpr int64_t kFewestMemcpyBytes = 256;  // 1.3x
 constexpr int64_t kTapsGatheredAtOnce = int64_t{6} << 10;  // 2.9x
 // The passes win on a plane whose windows have more taps than this, which pay for its tables.
 constexpr double kMostPlaneTapsToGather = 2048;  // 2.4x
+// Not so where it has this many inputs for each tap, which the passes would all read.
+constexpr double kFewestInputsPerGathered = 8;
 
 }  // namespace fastpool::cpu::tuning

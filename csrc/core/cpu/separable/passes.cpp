@@ -5,6 +5,7 @@
 
 #include "core/base/element.h"
 #include "core/cpu/separable/table.h"
+#include "core/cpu/separable/tile_sizes.h"
 #include "core/cpu/tuning.h"
 
 namespace fastpool::cpu {
@@ -29,15 +30,14 @@ bool has_few_channels(const Geometry<int64_t>& geometry, VectorShape vectors) {
 class Planner {
  public:
   Planner(const Problem& problem, VectorShape vectors)
-      : geometry_(problem.geometry),
+      : problem_(problem),
+        geometry_(problem.geometry),
         to_(problem.direction),
         vectors_(vectors),
         adds_(problem.adds()),
         planes_(geometry_.samples != nullptr ? 1
                                              : (adds_ ? problem.sample_outer : geometry_.outer)),
-        routes_(vectors.has_code && !forward()),
-        opens_(problem.reduction == Reduction::kLp || problem.by_magnitude ||
-               (!forward() && !problem.divisor.is_constant)) {}
+        routes_(vectors.has_code && !forward()) {}
 
   PassPlan plan(const Strides* strides, int threads) {
     Extent sources{geometry_.outer, 1, 1, 1, geometry_.inner};
@@ -49,19 +49,18 @@ class Planner {
     plan_.vectors = vectors_;
     plan_.source = Box::dense(sources);
     plan_.result = Box::dense(results);
-    plane_run_ = geometry_.outer;
+    int64_t plane_run = geometry_.outer;
     if (strides != nullptr) {
       const auto [depth, height, width] = strides->axes;
       plan_.is_in_place = true;
       plan_.source.stride = {strides->planes[0].stride, depth, height, width, 1};
-      plane_run_ = strides->planes[0].size;
+      plane_run = strides->planes[0].size;
     }
     choose_passes();
     if (takes(Choice::kDirect, direct_fit())) make_direct();
-    choose_tile(threads);
+    size_tiles(plan_, problem_, plane_run, plan_.is_direct || may_join(), threads);
     if (!plan_.is_direct && may_join()) choose_for_narrow_rows();
     plan_.stream = stream();
-    plan_.tiles_per_thread = ceil_div(tuning::kThreadElements, cost().elements);
     return plan_;
   }
 
@@ -92,11 +91,6 @@ class Planner {
   }
 
  private:
-  struct Cost {
-    int64_t scratch_bytes = 0;
-    int64_t elements = 0;
-  };
-
   bool forward() const { return to_ == Direction::kForward; }
 
   Dimension stream() const {
@@ -332,14 +326,13 @@ class Planner {
     if (forward() && axis.is_regular() && !slides && !may_defer_width()) return vectors_.lanes;
     const int64_t columns =
         std::min(axis.input + axis.output, std::max(tuning::kShortestRun, axis.extent()) * 4);
-    const int64_t bytes = columns * geometry_.inner * vectors_.block_lanes() * state_bytes();
+    const int64_t bytes =
+        columns * geometry_.inner * vectors_.block_lanes() * vectors_.state_bytes();
     const bool gains_much = slides || !forward();
     return bytes <= (gains_much ? tuning::kMostScratchBytes : tuning::kMostTurnedBytes)
                ? vectors_.block_lanes()
                : vectors_.lanes;
   }
-
-  int64_t state_bytes() const { return int64_t{vectors_.lane_bytes} * (vectors_.has_code ? 2 : 1); }
 
   // At stride 1, the rows of all the results are one run, which fills its vectors as it is.
   bool is_one_run(int a) const {
@@ -347,6 +340,24 @@ class Planner {
     return axis.is_regular() && axis.stride == 1 && !axis.codes_are_indices && axis.output > 1 &&
            (a != kWidth || (geometry_.inner == 1 ? axis.dilation >= vectors_.lanes
                                                  : axis.kernel <= tuning::kMostShiftedTaps));
+  }
+
+  bool gains_from_turning(bool slides) const {
+    const Shape& axis = geometry_.axes[kWidth];
+    const int64_t inner = geometry_.inner;
+    if (is_one_run(kWidth) || (inner > 1 && axis.output == 1)) return false;
+    if (slides) return true;
+    // A turn moves every element of a row, even where the windows skip most of them.
+    const double taps =
+        static_cast<double>(axis.most_taps(Direction::kForward)) * static_cast<double>(axis.output);
+    if (forward() && taps * tuning::kTurnedPerTap < static_cast<double>(axis.input * inner))
+      return false;
+    // `across` has loops of its own for the shortest windows, and copies the gradient of long ones.
+    const bool repeats = !forward() && inner > 1 && lines_along(kWidth) < vectors_.lanes &&
+                         axis.mean_stride() >= tuning::kFewestRepeats;
+    if (repeats || (halves_by_short_windows(axis) && 3 * inner > vectors_.lanes)) return false;
+    return turning_cost(axis) * static_cast<double>(inner) / vectors_.lanes <=
+           2 * crossing_cost(kWidth, inner);
   }
 
   Choice method_for(int a, bool slides) const {
@@ -358,6 +369,7 @@ class Planner {
       const bool fits = has_one_channel && axis.output > 1 && has_steady_shifts(axis, to_) &&
                         axis.extent() <= tuning::kLongestShift;
       return fits ? possible_and(has_few_taps && !skips_rows() &&
+                                 !(2 * axis.input <= vectors_.lanes && may_defer_width()) &&
                                  !(vectors_.are_widest() && rows_share_vectors()))
                   : Fit::kImpossible;
     };
@@ -379,21 +391,7 @@ class Planner {
       const Fit fit = permute_fit(a, geometry_.inner);
       return slides ? std::min(fit, Fit::kPossible) : fit;
     };
-    const auto turn = [&] {
-      // A turn moves every element of a row, even where the windows skip most of them.
-      const double taps = static_cast<double>(axis.most_taps(Direction::kForward)) *
-                          static_cast<double>(axis.output);
-      const bool is_sparse = !slides && taps * tuning::kTurnedPerTap <
-                                            static_cast<double>(axis.input * geometry_.inner);
-      // So do few results, or the shortest windows over channels, fail to pay for it.
-      const double turning =
-          turning_cost(axis) * static_cast<double>(geometry_.inner) / vectors_.lanes;
-      const bool is_dear =
-          !slides && (turning > 2 * crossing_cost(a, geometry_.inner) ||
-                      (halves_by_short_windows(axis) && 3 * geometry_.inner > vectors_.lanes));
-      return possible_and(!is_one_run(a) && !(is_sparse && forward()) && !is_dear &&
-                          (has_one_channel || axis.output > 1));
-    };
+    const auto turn = [&] { return possible_and(gains_from_turning(slides)); };
     return choose({{Choice::kAlong, along},
                    {Choice::kReduce, reduce},
                    {Choice::kSpread, spread},
@@ -407,141 +405,13 @@ class Planner {
     return std::min(axis.window(0).count, axis.window(axis.output - 1).count);
   }
 
-  // About how many sources `results` neighbours read.
-  int64_t sources_for(const Shape& axis, int64_t results) const {
-    const double stride = axis.mean_stride();
-    const auto extent = static_cast<double>(axis.extent());
-    const auto others = static_cast<double>(results - 1);
-    const double sources = forward() ? others * stride + extent : (others + extent) / stride;
-    return static_cast<int64_t>(std::clamp(sources, 1.0, static_cast<double>(axis.sources(to_))));
-  }
-
-  Cost cost() const {
-    Extent size = plan_.tile;
-    for (int a = 0; a < kAxes; ++a) {
-      size[dim_of(a)] = sources_for(geometry_.axes[a], size[dim_of(a)]);
-    }
-    Extent read = size;
-    for (int a = 0; a < kAxes && !opens_; ++a) {
-      const Pass& first = plan_.passes[0];
-      if (!plan_.is_direct && (first.axis != a || first.method != Choice::kAcross)) continue;
-      read[dim_of(a)] =
-          std::min(size[dim_of(a)], plan_.tile[dim_of(a)] * geometry_.axes[a].most_taps(to_));
-    }
-    Cost cost{.elements = volume(read) + volume(plan_.tile)};
-    for (int i = 0; i < plan_.pass_count && !plan_.is_direct; ++i) {
-      const Pass& pass = plan_.passes[i];
-      const int d = dim_of(pass.axis);
-      const int64_t lines = volume(size) / (size[d] * size[kInner]);
-      if (pass.method == Choice::kTurn && lines >= tuning::kFewestTurnedRows * size[kInner]) {
-        cost.scratch_bytes += (size[d] + plan_.tile[d]) * size[kInner] * vectors_.lanes;
-      }
-      size[d] = plan_.tile[d];
-      if (i + 1 < plan_.pass_count) cost.scratch_bytes += volume(size);
-    }
-    cost.scratch_bytes *= state_bytes();
-    return cost;
-  }
-
-  // Cuts dimension `d` into even parts that fit if they can, each a multiple of `unit`.
-  template <class Fits>
-  void shrink(int d, int64_t least, int64_t unit, Fits fits) {
-    const int64_t whole = plan_.result.size[d];
-    int64_t low = ceil_div(std::min(least, whole), unit);
-    int64_t high = ceil_div(plan_.tile[d], unit);
-    if (low >= high || fits(cost())) return;
-    while (low < high) {
-      const int64_t middle = (low + high + 1) / 2;
-      plan_.tile[d] = middle * unit;
-      if (fits(cost())) {
-        low = middle;
-      } else {
-        high = middle - 1;
-      }
-    }
-    const int64_t even = ceil_div(whole, ceil_div(whole, low * unit));
-    plan_.tile[d] = std::min(whole, ceil_div(even, unit) * unit);
-  }
-
-  // The fewest results along an axis for which neighbouring tiles repeat little work.
-  int64_t fewest_results(int a) const {
-    const Shape& axis = geometry_.axes[a];
-    const Pass& first = plan_.passes[0];
-    // A step that comes before the passes, or a turn, takes all that lies between dilated taps.
-    const bool takes_gaps = axis.dilation > 1 && (opens_ || first.method == Choice::kTurn);
-    if (!takes_gaps && (plan_.is_direct || (first.axis == a && !first.slides))) return 1;
-    const int64_t times = first.axis == a && !takes_gaps ? 1 : tuning::kRowsPerSharedRow;
-    const int64_t extent = std::min(axis.extent(), axis.input);
-    if (!forward()) return axis.overlaps() ? times * extent : extent;
-    if (!axis.is_regular()) return times;
-    return std::max<int64_t>(times * (extent - axis.stride) / axis.stride, 1);
-  }
-
-  void choose_tile(int threads) {
-    plan_.tile = plan_.result.size;
-    const auto small = [](Cost cost) {
-      return cost.scratch_bytes <= tuning::kScratchBytes && cost.elements <= tuning::kTileElements;
-    };
-    int64_t row_unit = 1;
-    for (const Pass& pass : std::span(plan_.passes).first(plan_.pass_count)) {
-      if (pass.method == Choice::kTurn)
-        row_unit = pass.slides ? pass.most_turned_rows : vectors_.lanes;
-    }
-    const bool width_first = plan_.passes[0].axis == kWidth;
-    const Extent& turned = width_first ? plan_.source.size : plan_.result.size;
-    const int64_t rows = turned[dim_of(kDepth)] * turned[dim_of(kHeight)];
-
-    const bool sampled = geometry_.samples != nullptr;
-    if (sampled) plan_.tile[kOuter] = 1;  // each plane has its own windows
-    const int64_t fewest_planes = ceil_div(row_unit, rows);
-    shrink(kOuter, 1, fewest_planes, small);
-    // Where an axis is cut decides the order of a sum, so a small batch is cut as a large one is.
-    const int64_t planes = plan_.tile[kOuter];
-    if (adds_ && !sampled) plan_.tile[kOuter] = std::max(planes, fewest_planes);
-    shrink(dim_of(kDepth), fewest_results(kDepth), 1, small);
-    const int64_t turned_rows =
-        row_unit * plan_.result.size[dim_of(kHeight)] / turned[dim_of(kHeight)];
-    shrink(dim_of(kHeight), std::max(fewest_results(kHeight), turned_rows),
-           width_first ? 1 : row_unit, small);
-    const Shape& width = geometry_.axes[kWidth];
-    const int64_t run = geometry_.inner * ceil_div(width.input, width.results(to_));
-    shrink(dim_of(kWidth), std::max(fewest_results(kWidth), ceil_div(tuning::kShortestRun, run)),
-           geometry_.inner == 1 && run < vectors_.lanes ? vectors_.lanes : 1, small);
-    plan_.tile[kOuter] = std::min(planes, plane_run_);
-
-    if (plan_.is_direct || may_join()) {
-      count_tiles();  // every tile must keep its channels
-      return;
-    }
-    const int64_t most_bytes =
-        plan_.passes[0].streams ? tuning::kMostStreamedScratchBytes : tuning::kMostScratchBytes;
-    shrink(kInner, 1, tuning::kChannelGroup, [&](Cost cost) {
-      return cost.scratch_bytes <= most_bytes &&
-             (cost.elements <= tuning::kTileElements || is_balanced(count_tiles(), threads));
-    });
-    count_tiles();
-  }
-
-  static bool is_balanced(int64_t tiles, int64_t threads) {
-    constexpr int64_t kPlenty = 8;
-    return tiles % threads == 0 || tiles >= kPlenty * threads;
-  }
-
-  int64_t count_tiles() {
-    for (int d = 0; d < kDims; ++d) plan_.tiles[d] = ceil_div(plan_.result.size[d], plan_.tile[d]);
-    plan_.planes = {geometry_.outer, plane_run_, plan_.tile[kOuter]};
-    plan_.tiles[kOuter] = plan_.planes.count();
-    return volume(plan_.tiles);
-  }
-
+  const Problem& problem_;
   const Geometry<int64_t>& geometry_;
   Direction to_;
   VectorShape vectors_;
   bool adds_;
   int64_t planes_;  // that are sure to share a table. A sum's plan must not follow its batch.
   bool routes_;
-  bool opens_;
-  int64_t plane_run_ = 1;
   PassPlan plan_;
 };
 

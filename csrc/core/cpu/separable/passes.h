@@ -3,7 +3,7 @@
 //
 //   source tile --pass over the width--> scratch --pass over the height--> result tile
 //
-// This is the part of the planner that orders the passes, picks a method for each, and sizes tiles.
+// This is the part of the planner that orders the passes and picks a method for each.
 #pragma once
 
 #include <cstdint>
@@ -53,6 +53,7 @@ struct VectorShape {
   }
   constexpr bool are_widest() const { return lanes * lane_bytes == kMostVectorBytes; }
 
+  constexpr int state_bytes() const { return lane_bytes * (has_code ? 2 : 1); }
   constexpr int block_lanes() const {
     return std::min(tuning::kBlockVectors * lanes, tuning::kMostBlockBytes / lane_bytes);
   }
