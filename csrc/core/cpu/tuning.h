@@ -105,6 +105,7 @@ constexpr int64_t kFewestPermutedRepeats = 4;
 constexpr int64_t permuted_lines(bool has_widest_vectors) {
   return has_widest_vectors ? 16 : 8;
 }
+// Without masked stores, only lines with this many results go down together.
 constexpr int64_t kFewestUnmaskedResults = 40;
 // Beginning on each vector's worth of turned rows.
 constexpr double kTapsPerTurnedRows = 60;
@@ -112,9 +113,7 @@ constexpr double kTapsPerTurnedRows = 60;
 constexpr int64_t kFewestSpreadCopies = 16;
 // Beginning a run of results.
 constexpr double kTapsPerRun = 6;
-// A tap whose code must settle ties. It pays where an outer axis has this many inputs for each
-// output.
-constexpr double kTapsPerMerge = 2.5;
+// Settling ties by their codes pays where an outer axis has this many inputs for each output.
 constexpr double kFewestRowsToMerge = 3.5;
 // Putting one result in the table of a permutation.
 constexpr double kTapsPerListedResult = 3;
@@ -150,7 +149,7 @@ constexpr int64_t taps_per_store(bool has_widest_vectors) {
 constexpr int64_t kMostDirectTaps = 32;
 // Below this many results, a run's own call costs more than its specialised loop saves.
 constexpr int64_t kShortRun = 12;  // 1.9x
-// So it does for results of up to this many vectors.
+// Such short runs share one loop if each result has up to this many vectors.
 constexpr int64_t kMostShortRunVectors = 12;
 // Copying a finished result beats computing it again once a run has this many elements and copies.
 constexpr int64_t kFewestRepeated = 256;  // 1.1x
