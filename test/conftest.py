@@ -1,3 +1,5 @@
+import gc
+
 import pytest
 import torch
 
@@ -8,6 +10,11 @@ import fastpool
 def pytest_addoption(parser):
     parser.addoption("--cases", type=int, default=2000, help="property cases for each back end")
     parser.addoption("--seed", type=int, default=0, help="the seed of the first property case")
+
+
+def pytest_collection_finish():
+    # torch's exporters collect garbage again and again, and need not search all that is imported.
+    gc.freeze()
 
 
 @pytest.fixture(params=backends.NAMES)

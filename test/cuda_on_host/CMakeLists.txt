@@ -15,8 +15,9 @@ target_include_directories(cuda_on_host PRIVATE "${csrc}")
 target_include_directories(cuda_on_host SYSTEM PRIVATE "${TORCH}/include")
 # A tiny GPU, so that small tensors reach the plans that only large ones otherwise would.
 target_compile_definitions(cuda_on_host PRIVATE FASTPOOL_RESIDENT_THREADS=128)
+# -Og compiles as quickly as -O0, and runs several times faster.
+target_compile_options(cuda_on_host PRIVATE -Og -Wall -Wextra -Wno-missing-field-initializers)
 # Alignment matters on a GPU, so a misaligned pack must stop the test here too.
-target_compile_options(cuda_on_host PRIVATE -Wall -Wextra -Wno-missing-field-initializers
-                       -fsanitize=alignment -fsanitize-undefined-trap-on-error)
+target_compile_options(cuda_on_host PRIVATE -fsanitize=alignment -fsanitize-trap=alignment)
 cmake_path(REPLACE_FILENAME FASTPOOL_LIBRARY libfastpool_core.so OUTPUT_VARIABLE core)
 target_link_libraries(cuda_on_host PRIVATE "${core}")
