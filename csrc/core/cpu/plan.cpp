@@ -5,6 +5,7 @@
 #include "core/cpu/runtime/cache_hooks.h"
 #include "core/cpu/runtime/threads.h"
 #include "core/cpu/scatter/bands.h"
+#include "core/cpu/separable/methods.h"
 #include "core/cpu/strip/strips.h"
 #include "core/cpu/tuning.h"
 
@@ -91,11 +92,10 @@ Fit strips_fit(const Problem& problem, int vector_bytes) {
       !are_passes_faster_than_strips(problem, kStripWindows[*window], vector_bytes));
 }
 
-bool are_passes_faster_than_scatter(const Problem& problem, VectorShape vectors) {
+bool are_passes_faster_than_scatter(const Problem& problem, VectorShape vectors, Choice method) {
   const Geometry<int64_t>& geometry = problem.geometry;
-  const Choice method = width_pass(problem, vectors).method;
   const bool leaves_lanes_empty = method == Choice::kAcross && geometry.axes[kWidth].stride > 1 &&
-                                  2 * geometry.inner <= vectors.lanes;
+                                  has_few_channels(geometry, vectors);
   if (leaves_lanes_empty || (method == Choice::kPermute && !vectors.are_widest())) return false;
   // Passes pay for every tap and every input; a scatter only for every window.
   double results = 1;
@@ -119,7 +119,10 @@ bool are_passes_faster_than_scatter(const Problem& problem, VectorShape vectors)
 Fit passes_fit(const Problem& problem, int vector_bytes) {
   const VectorShape vectors = job_vectors(problem, vector_bytes);
   if (!fits_passes(problem, vectors)) return Fit::kImpossible;
-  return possible_and(!routes(problem) || are_passes_faster_than_scatter(problem, vectors));
+  if (!routes(problem)) return Fit::kBest;
+  const Choice method = width_pass(problem, vectors).method;
+  if (method == Choice::kTurn) return Fit::kImpossible;  // it cannot route
+  return possible_and(are_passes_faster_than_scatter(problem, vectors, method));
 }
 
 Fit gathered_taps_fit(const Problem& problem) {
@@ -211,7 +214,12 @@ Fit segments_fit(const Problem& problem, int vector_bytes, Pass& pass) {
   if (segments <= 0) return Fit::kImpossible;
   const int64_t lines =
       cuts_reorder_sums(problem, pass, vectors) ? problem.sample_outer : problem.geometry.outer;
-  return possible_and(lines < vectors.lanes && pass.method == Choice::kTurn &&
+  // Backward, each window takes runs of its own in a table, which all the segments would share.
+  const bool has_long_table = problem.direction == Direction::kBackward && !pass.slides &&
+                              pass.method != Choice::kPermute && width.stride > 2 &&
+                              problem.geometry.inner < vectors.lanes &&
+                              width.output >= tuning::kLongTable;
+  return possible_and(lines < vectors.lanes && (pass.method == Choice::kTurn || has_long_table) &&
                       segments >= vectors.lanes &&
                       std::max(width.extent(), width.stride) <= tuning::kLongestSegmentWindow);
 }

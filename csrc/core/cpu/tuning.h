@@ -64,6 +64,8 @@ constexpr int64_t kSparseWinners = 32;  // 1.3x
 constexpr int64_t kCachedTables = 64;  // 1.2x
 // A table may have an entry for each result, so this bounds their memory.
 constexpr int64_t kCachedResults = int64_t{256} << 10;  // 1.1x
+// A line with this many windows to list is cut up, so that more of the work shares each table.
+constexpr int64_t kLongTable = 512;
 
 // Sliding costs about three steps an output however long the window, and some bookkeeping.
 constexpr int64_t kFewestSlideTaps = 9;  // 5.7x

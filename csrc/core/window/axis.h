@@ -135,6 +135,14 @@ class Axis : public AxisShape<Index> {
     axis.by_scale_ = axis.by_dilation_ = axis.by_period_ = Divider<Index>();
     return axis;
   }
+  FASTPOOL_INLINE Axis known_adaptive() const {
+    Axis axis = *this;
+    axis.kind = AxisKind::kAdaptive;
+    axis.dilation = 1;
+    axis.before = 0;
+    axis.by_dilation_ = Divider<Index>();
+    return axis;
+  }
 
   // Where window `o` begins and ends, either of which may be in the padding.
   FASTPOOL_INLINE Index start(Index o) const {

@@ -7,6 +7,7 @@
 #include "core/cpu/relayout/staging.h"
 #include "core/cpu/runtime/threads.h"
 #include "core/cpu/scatter/distances.h"
+#include "core/cpu/scatter/window_starts.h"
 #include "core/cpu/tuning.h"
 #include "core/window/taps.h"
 #include "core/window/winners.h"
@@ -20,15 +21,14 @@ class Gatherer {
   Gatherer(const Problem& problem, int64_t first_row)
       : problem_(problem),
         geometry_(problem.geometry),
-        axes_(geometry_.axes),
         element_bytes_(static_cast<int64_t>(size_of(problem.dtype))),
         distances_(offset_distances(geometry_)),
         plane_(first_row * geometry_.axes[kWidth].output),
         window_(plane_),
+        starts_(geometry_, element_bytes_),
         source_(problem) {
     place_ = Places<int64_t>(geometry_, Direction::kForward).peel(plane_);
-    for (int a = 0; a < kAxes; ++a) starts_[a].resize_for_overwrite(geometry_.axes[a].output);
-    find_starts(/*is_first=*/true);
+    starts_.move_to(plane_);
   }
 
   void run(int64_t rows, Pool pool) {
@@ -65,16 +65,6 @@ class Gatherer {
   }
 
  private:
-  void find_starts(bool is_first = false) {
-    int64_t pitch = element_bytes_;
-    for (int a = kWidth; a >= kDepth; pitch *= geometry_.axes[a--].input) {
-      Axis<int64_t>& axis = axes_[a];
-      if (axis.output == 1 && !is_first) continue;  // its one window cannot move
-      geometry_.move_to_plane(axis, plane_);
-      for (int64_t o = 0; o < axis.output; ++o) starts_[a][o] = axis.start(o) * pitch;
-    }
-  }
-
   // At which byte each window of the next rows begins, from the start of the first one's plane.
   [[gnu::flatten]] void find_origins(int64_t rows) {
     origins_.resize_for_overwrite(rows * starts_[kWidth].size());
@@ -85,7 +75,7 @@ class Gatherer {
       for (const int64_t column : starts_[kWidth]) *origin++ = row + column;
       int a = kHeight;
       for (; a >= kDepth && ++place_[a] == geometry_.axes[a].output; --a) place_[a] = 0;
-      if (a < kDepth && ++plane_ < geometry_.outer) find_starts();
+      if (a < kDepth && ++plane_ < geometry_.outer) starts_.move_to(plane_);
     }
   }
 
@@ -117,14 +107,13 @@ class Gatherer {
 
   const Problem& problem_;
   const Geometry<int64_t>& geometry_;
-  PerAxis<Axis<int64_t>> axes_;  // as they are in the next window's plane
   int64_t element_bytes_;
   std::vector<Place> distances_;
   // Of the next window.
   int64_t plane_, window_;
   PerAxis<int64_t> place_{};
+  WindowStarts<int64_t> starts_;
 
-  PerAxis<SmallVector<int64_t, 32>> starts_;
   SmallVector<int64_t, 64> origins_;
   DenseSource source_;
   Bytes taps_, offsets_;

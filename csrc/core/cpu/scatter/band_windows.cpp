@@ -85,21 +85,14 @@ void BandWindows::add_axis(int64_t count, Start start_of, BandPlace base_step,
 [[gnu::flatten]] void BandWindows::list_sampled(Span<int64_t> planes, Span<int64_t> along_cut) {
   columns.pixels.resize_for_overwrite(planes.count * windows.count);
   columns.bases.resize_for_overwrite(columns.pixels.size());
-  for (int a = 0; a < kAxes; ++a) {
-    starts_[a].resize(a == bands_.axis ? along_cut.count : axes_[a].output);
-  }
+  WindowStarts<BandPlace>& starts = starts_ ? *starts_ : starts_.emplace(geometry_, 1);
+  starts.choose_windows(bands_.axis, along_cut);
   BandPlace* pixel = columns.pixels.data();
   for (int64_t plane = 0; plane < planes.count; ++plane) {
-    BandPlace pitch = 1;
-    for (int a = kWidth; a >= bands_.axis; pitch *= axes_[a--].input) {
-      if (plane > 0 && axes_[a].output == 1) continue;  // its one window cannot move
-      geometry_.move_to_plane(axes_[a], planes.first + plane);
-      int64_t window = a == bands_.axis ? along_cut.first : 0;
-      for (BandPlace& start : starts_[a]) start = axes_[a].start(window++) * pitch;
-    }
-    for (const BandPlace slice : starts_[kDepth]) {
-      for (const BandPlace row : starts_[kHeight]) {
-        pixel = shifted(starts_[kWidth].data(), std::ssize(starts_[kWidth]), slice + row, pixel);
+    starts.move_to(planes.first + plane);
+    for (const BandPlace slice : starts[kDepth]) {
+      for (const BandPlace row : starts[kHeight]) {
+        pixel = shifted(starts[kWidth].data(), std::ssize(starts[kWidth]), slice + row, pixel);
       }
     }
     std::fill_n(columns.bases.data() + plane * windows.count, windows.count, plane * pixels.count);

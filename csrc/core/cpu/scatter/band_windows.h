@@ -2,8 +2,11 @@
 // as equal rows of elements, so that one small table serves them all.
 #pragma once
 
+#include <optional>
+
 #include "core/base/small_vector.h"
 #include "core/cpu/scatter/bands.h"
+#include "core/cpu/scatter/window_starts.h"
 
 namespace fastpool::cpu {
 
@@ -41,7 +44,7 @@ class BandWindows {
   const Geometry<int64_t>& geometry_;
   PerAxis<Axis<int64_t>> axes_;
   bool has_offsets_;
-  PerAxis<List> starts_;
+  std::optional<WindowStarts<BandPlace>> starts_;
   // What the tables were made for.
   int64_t listed_planes_ = 0;
   Span<int64_t> listed_;

@@ -3,7 +3,7 @@
 //
 //   source tile --pass over the width--> scratch --pass over the height--> result tile
 //
-// This is the part of the planner that orders the passes and picks a method for each.
+// This is the part of the planner that orders the passes. methods.h picks the method of each.
 #pragma once
 
 #include <cstdint>
@@ -81,9 +81,7 @@ struct PassPlan {
 // planes only decide how channels and planes are shared out.
 PassPlan plan_passes(const Problem& problem, VectorShape vectors, bool is_in_place, int threads);
 
-Pass width_pass(const Problem& problem, VectorShape vectors);
-
-// Whether passes can run the problem at all.
+// Whether codes in lanes can name the problem's winners, if it has any.
 bool fits_passes(const Problem& problem, VectorShape vectors);
 
 bool passes_follow_strides(const Problem& problem, VectorShape vectors);

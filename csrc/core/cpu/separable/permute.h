@@ -6,7 +6,7 @@
 //   tap 1     b e h                 places 1 4 7
 #pragma once
 
-#include "core/cpu/separable/across.h"
+#include "core/cpu/separable/fold_rows.h"
 
 namespace fastpool::cpu::CPU_CAPABILITY {
 

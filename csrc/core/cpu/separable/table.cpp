@@ -36,34 +36,39 @@ int64_t end_of_steady(const Axis<int64_t>& axis, Direction to, const Run& run, i
   return last_with_same_readers(axis, x);
 }
 
-[[gnu::flatten]] void fill_runs(Table& table, const Axis<int64_t> axis, Direction to,
-                                const Pass& pass, bool has_code) {
+void fill_runs(Table& table, const Axis<int64_t> axis, Direction to, const Pass pass,
+               bool has_code) {
   table.runs.clear();
   if (pass.slides) table.runs.reserve(table.results.count);
   const int64_t end = table.results.first + table.results.count;
   int64_t most_taps = 0;
+  int64_t sources_read = 0;
+  Run run{.length = 0};
+  const auto finish_run = [&] {
+    if (run.length == 0) return;
+    table.runs.push_back(run);
+    most_taps = std::max(most_taps, run.taps);
+    const int64_t first = run.first + std::max<int64_t>((run.length - 1) * run.advance, 0);
+    if (run.taps > 0)
+      sources_read = std::max(sources_read, first + (run.taps - 1) * table.step + 1);
+  };
   for (int64_t x = table.results.first; x < end; ++x) {
     Run next = run_of(table, axis, to, x, has_code);
-    most_taps = std::max(most_taps, next.taps);
     // The first tap of a window, whose second is in this tile too.
-    next.fans = pass.fans && next.taps == axis.kernel - 1 && x + 1 < end &&
+    next.fans = axis.is_regular() && pass.fans && next.taps == axis.kernel - 1 && x + 1 < end &&
                 axis.start(table.sources.first + next.first + next.taps - 1) == x;
     x += next.fans ? 1 : 0;
-    if (pass.slides || table.runs.empty() || !extend(table.runs.back(), next)) {
-      table.runs.push_back(next);
+    if (pass.slides || run.length == 0 || !extend(run, next)) {
+      finish_run();
+      run = next;
       continue;
     }
-    Run& run = table.runs.back();
     const int64_t last = std::clamp(end_of_steady(axis, to, run, x), x, end - 1);
     run.length += last - x;
     x = last;
   }
-  table.sources_read = 0;
-  for (const Run& run : table.runs) {
-    const int64_t first = run.first + std::max<int64_t>((run.length - 1) * run.advance, 0);
-    if (run.taps > 0)
-      table.sources_read = std::max(table.sources_read, first + (run.taps - 1) * table.step + 1);
-  }
+  finish_run();
+  table.sources_read = sources_read;
   table.has_short_runs = !pass.fans && most_taps <= tuning::kBranches &&
                          std::ssize(table.runs) * tuning::kShortRun > table.results.count;
 }
@@ -209,7 +214,9 @@ void fill_table(Table& table, const Axis<int64_t>& axis, Direction to, const Pas
   } else if (pass.method == Choice::kPermute) {
     fill_permutations(table, axis, to, pass, vectors);
   } else {
-    fill_runs(table, axis, to, pass, vectors.has_code);
+    with_known_axis(axis, to, [&](const Axis<int64_t>& known, Direction direction) {
+      fill_runs(table, known, direction, pass, vectors.has_code);
+    });
   }
   if (!pass.slides) return;
   const Run& first = table.runs[0];
@@ -224,12 +231,12 @@ void fill_counts(Table& table, int a, const Problem& problem, VectorShape vector
   const Span<int64_t> windows =
       problem.direction == Direction::kForward ? table.results : table.sources;
   const int64_t inner = problem.geometry.inner;
-  const Axis<int64_t> axis = problem.geometry.axes[a];
+  const Axis<int64_t>& axis = problem.geometry.axes[a];
   table.counts_each_channel =
       a == kWidth && pixels_touch &&
       inner < std::min<int64_t>(vectors.block_lanes(), tuning::kChannelGroup);
   const int64_t copies = table.counts_each_channel ? inner : 1;
-  for_any_type(problem.dtype, [&]<class T>() {
+  for_any_type(problem.dtype, [&]<class T> [[gnu::flatten]] () {
     table.counts.resize_for_overwrite((windows.count * copies + vectors.lanes) * sizeof(Wide<T>));
     std::byte* out = table.counts.data();
     const auto append = [&](int64_t times, int64_t value) {
@@ -237,19 +244,19 @@ void fill_counts(Table& table, int a, const Problem& problem, VectorShape vector
       for (; times > 0; --times, out += sizeof(count)) std::memcpy(out, &count, sizeof(count));
     };
     const int64_t end = windows.first + windows.count;
-    for (int64_t o = windows.first; o < end; ++o) {
-      const int64_t taps = axis.window(o).count;
-      if (!axis.is_regular()) {
-        append(copies, taps);  // it has no padding
-        continue;
+    with_known_axis(axis, Direction::kForward, [&](const Axis<int64_t> known, Direction to) {
+      for (int64_t o = windows.first; o < end; ++o) {
+        const int64_t taps = known.window(o).count;
+        if (!known.is_regular()) {
+          append(copies, taps);  // it has no padding
+          continue;
+        }
+        const int64_t last =
+            taps == known.kernel ? std::min(last_with_same_taps(known, to, o, taps), end - 1) : o;
+        append((last + 1 - o) * copies, problem.divisor.count(known, o));
+        o = last;
       }
-      const int64_t last =
-          taps == axis.kernel
-              ? std::min(last_with_same_taps(axis, Direction::kForward, o, taps), end - 1)
-              : o;
-      append((last + 1 - o) * copies, problem.divisor.count(axis, o));
-      o = last;
-    }
+    });
     append(vectors.lanes, 1);
   });
 }

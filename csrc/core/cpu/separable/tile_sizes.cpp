@@ -118,7 +118,11 @@ class TileSizer {
 
     const bool sampled = geometry_.samples != nullptr;
     if (sampled) plan_.tile[kOuter] = 1;  // each plane has its own windows
-    const int64_t fewest_planes = ceil_div(row_unit, rows);
+    const Shape& width = geometry_.axes[kWidth];
+    const bool has_long_table = rows == 1 && geometry_.inner < vectors_.lanes &&
+                                !width.is_regular() && width.output >= tuning::kLongTable;
+    const int64_t fewest_planes =
+        std::max<int64_t>(ceil_div(row_unit, rows), has_long_table ? vectors_.lanes : 1);
     shrink(kOuter, 1, fewest_planes, small);
     // Where an axis is cut decides the order of a sum, so a small batch is cut as a large one is.
     const int64_t planes = plan_.tile[kOuter];
@@ -128,7 +132,6 @@ class TileSizer {
         row_unit * plan_.result.size[dim_of(kHeight)] / turned[dim_of(kHeight)];
     shrink(dim_of(kHeight), std::max(fewest_results(kHeight), turned_rows),
            width_first ? 1 : row_unit, small);
-    const Shape& width = geometry_.axes[kWidth];
     const int64_t run = geometry_.inner * ceil_div(width.input, width.results(to_));
     shrink(dim_of(kWidth), std::max(fewest_results(kWidth), ceil_div(tuning::kShortestRun, run)),
            geometry_.inner == 1 && run < vectors_.lanes ? vectors_.lanes : 1, small);
