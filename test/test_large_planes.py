@@ -73,6 +73,32 @@ def test_fractional_gradients_reach_their_winners(shape, kernel, size, dtype, ba
     assert_like_torch(bound(F), bound(T), small_integers(shape, 60), dtype, "first", backend)
 
 
+AVERAGES = {
+    "long bins on long lines": ("adaptive_avg_pool1d", (3, 3, 20_011), (1_500,)),
+    "short bins on one line": ("adaptive_avg_pool1d", (1, 1, 20_011), (7_001,)),
+    "enlarging bins": ("adaptive_avg_pool1d", (1, 2, 5_003), (7_001,)),
+    "bins of over a vector": ("adaptive_avg_pool1d", (2, 19, 391), (42,)),
+    "a long line with gaps": ("avg_pool1d", (2, 1, 40_009), (5, 24, 2)),
+    "a long line with overlaps": ("avg_pool1d", (1, 1, 40_009), (36, 5, 18, True, False)),
+    "global, of odd channels": ("adaptive_avg_pool2d", (3, 513, 5, 7), (1,)),
+    "global, of few channels": ("adaptive_avg_pool2d", (2, 3, 61, 47), (1,)),
+}
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+@pytest.mark.parametrize("layout", ["first", "last"])
+@pytest.mark.parametrize("kind", AVERAGES)
+def test_gradients_reach_their_windows(kind, layout, dtype, backend):
+    name, shape, arguments = AVERAGES[kind]
+    x = small_integers(shape, 60).requires_grad_()
+    ours = lay_out(x.detach().to(backend, dtype), layout, None).requires_grad_()
+    expected, got = getattr(T, name)(x, *arguments), getattr(F, name)(ours, *arguments)
+    gradient = small_integers(expected.shape, 2)
+    expected.backward(gradient)
+    got.backward(gradient.to(got))
+    torch.testing.assert_close((got.cpu(), ours.grad.cpu()), (expected.to(dtype), x.grad.to(dtype)))
+
+
 @pytest.mark.parametrize("dtype", [torch.uint8, torch.bfloat16, torch.float32, torch.int64])
 @pytest.mark.parametrize(
     "shape",

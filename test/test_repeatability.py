@@ -135,6 +135,7 @@ BATCHES = [
     ((64, 16, 13, 13), lambda x: F.adaptive_avg_pool2d(x, 6)),
     ((40, 3, 12, 12), lambda x: F.max_pool2d(x, 5, 3, 2)),
     ((17, 1, 9000), lambda x: F.avg_pool1d(x, 12, 12, 5)),
+    ((9, 1, 15_129), lambda x: F.avg_pool1d(x, 14, 3, 7)),
     ((9, 4, 1, 600), lambda x: F.adaptive_avg_pool2d(x, (1, 3))),
     ((9, 1, 300, 7), lambda x: F.avg_pool2d(x, (300, 2), 2)),
     ((9, 1, 20, 20), lambda x: F.avg_pool2d(x, 4, 1)),

@@ -113,7 +113,15 @@ bool are_passes_faster_than_scatter(const Problem& problem, VectorShape vectors,
     scatter = std::min(scatter + tuning::taps_per_scattered_input(problem.adds()) * results,
                        tuning::kMostTapsPerScatter * static_cast<double>(lanes));
   }
-  return taps + tuning::kTapsPerRoutedResult * results <= scatter;
+  double passes = taps + tuning::kTapsPerRoutedResult * results;
+  if (!has_few_channels(geometry, vectors) && !geometry.axes[kWidth].is_identity()) {
+    // A pixel takes whole vectors, and an uneven window begins two runs of pixels.
+    const auto used = static_cast<double>(ceil_div<int64_t>(geometry.inner, vectors.lanes));
+    if (!geometry.axes[kWidth].is_regular()) passes += 2 * tuning::kTapsPerRun / used;
+    if (geometry.axes[kWidth].stride > 1)
+      passes *= used * vectors.lanes / static_cast<double>(geometry.inner);
+  }
+  return passes <= scatter;
 }
 
 Fit passes_fit(const Problem& problem, int vector_bytes) {
@@ -132,6 +140,12 @@ Fit gathered_taps_fit(const Problem& problem) {
   const bool is_sparse =
       taps * tuning::kFewestInputsPerGathered <= static_cast<double>(geometry.input_plane());
   return possible_and(taps <= tuning::kMostPlaneTapsToGather || is_sparse);
+}
+
+// What a choice must follow if it changes the order of a sum.
+Problem one_sample_of(Problem problem) {
+  problem.geometry.outer = problem.sample_outer;
+  return problem;
 }
 
 // Staging changes the order of a sum, so for those it is one sample that must have the planes.
@@ -170,7 +184,8 @@ bool gains_from_planes_as_channels(const Problem& problem, int vector_bytes) {
   }
 
   if (strips_fit(problem, vector_bytes) == Fit::kBest) return row * element_bytes < few_bytes;
-  const Choice method = width_pass(problem, vectors).method;
+  const Choice method =
+      width_pass(problem.adds() ? one_sample_of(problem) : problem, vectors).method;
   if (method == Choice::kPermute && vectors.are_widest())
     return has_winners && 2 * row * element_bytes <= few_bytes;
   if (method == Choice::kAcross && width.output == 1) {
@@ -212,8 +227,11 @@ Fit segments_fit(const Problem& problem, int vector_bytes, Pass& pass) {
   pass = width_pass(problem, vectors);
   const int64_t segments = count_segments(problem, pass);
   if (segments <= 0) return Fit::kImpossible;
-  const int64_t lines =
-      cuts_reorder_sums(problem, pass, vectors) ? problem.sample_outer : problem.geometry.outer;
+  int64_t lines = problem.geometry.outer;
+  if (cuts_reorder_sums(problem, pass, vectors)) {
+    lines = problem.sample_outer;
+    pass = width_pass(one_sample_of(problem), vectors);
+  }
   // Backward, each window takes runs of its own in a table, which all the segments would share.
   const bool has_long_table = problem.direction == Direction::kBackward && !pass.slides &&
                               pass.method != Choice::kPermute && width.stride > 2 &&

@@ -111,8 +111,10 @@ constexpr int64_t permuted_lines(bool has_widest_vectors) {
 constexpr int64_t kFewestUnmaskedResults = 40;
 // Beginning on each vector's worth of turned rows.
 constexpr double kTapsPerTurnedRows = 60;
-// Shorter windows are not worth a broadcast each.
-constexpr int64_t kFewestSpreadCopies = 16;
+// On a few lines, shorter windows are not worth a broadcast each.
+constexpr int64_t kFewestSpreadCopies = 8;
+// The length of uneven windows from which reducing each beats turning them all.
+constexpr int64_t kFewestReducedVectors = 2;
 // Beginning a run of results.
 constexpr double kTapsPerRun = 6;
 // Settling ties by their codes pays where an outer axis has this many inputs for each output.
@@ -159,8 +161,8 @@ constexpr int64_t kFewestRepeats = 8;     // 2.7x
 // The divisors of small planes are written out once, if they fit L1 and are used this many times.
 constexpr int64_t kMostRepeatedDivisors = 4096;
 constexpr int64_t kFewestDivisorRepeats = 3;  // 1.3x
-// What is copied again and again should stay in L1.
-constexpr int64_t kMostRepeatedBytes = int64_t{16} << 10;  // 1.1x
+// What is copied again and again is made this long, to hide the loop around it.
+constexpr int64_t kRepeatedBytes = 512;
 
 // A channel that lasts for fewer elements than this would leave too much of its last vector empty.
 constexpr int64_t kFewestBroadcastElements = 64;  // 1.6x

@@ -89,7 +89,11 @@ class Pooling : public Launch {
       // And a tile that is copied would take with it all that lies between dilated taps.
       const bool is_sparse = problem.geometry.any_axis(
           [](const auto& axis) { return axis.dilation > kMostStagedDilation; });
-      if (!view.needs_transposing() && !(is_sparse && source.is_cpu()))
+      // The gradient of long windows is too small to be worth reading where it lies.
+      const bool is_small =
+          to_ == Direction::kBackward && problem.geometry.input_plane() / kFewestInputsPerCopied >=
+                                             problem.geometry.output_plane();
+      if (!view.needs_transposing() && !((is_sparse || is_small) && source.is_cpu()))
         strides = Strides::of(view, problem.geometry, to_);
       problem.source = strides ? source.const_data_ptr() : elements(source);
       problem.strides = strides ? &*strides : nullptr;
@@ -110,6 +114,7 @@ class Pooling : public Launch {
   }
 
   static constexpr int64_t kMostStagedDilation = 8;
+  static constexpr int64_t kFewestInputsPerCopied = 10;
 
   const char* op_;
   const Tensor& source_;

@@ -3,7 +3,7 @@
 // ends of the row.
 #pragma once
 
-#include "core/cpu/separable/across.h"
+#include "core/cpu/separable/fold_rows.h"
 
 namespace fastpool::cpu::CPU_CAPABILITY {
 

@@ -39,7 +39,6 @@ Pass Methods::pass_for(int a) const {
   slides = slides && (fills_vectors || method == Choice::kTurn);
   const bool fans =
       !forward() && !slides && method == Choice::kAcross && halves_by_short_windows(axis);
-  const bool is_line = geometry_.axes[kDepth].is_unit() && geometry_.axes[kHeight].is_unit();
   const int64_t taps = forward() ? axis.kernel : ceil_div(axis.kernel, axis.stride);
   return {.axis = a,
           .method = method,
@@ -47,7 +46,7 @@ Pass Methods::pass_for(int a) const {
           .fewest_turned_rows = fewest_turned_rows(axis),
           .most_turned_rows = most_turned_rows(axis, slides),
           .slides = slides,
-          .keeps_pivots = slides && adds_ && is_line && method == Choice::kTurn,
+          .keeps_pivots = slides && adds_ && is_line() && method == Choice::kTurn,
           .is_long = slides && taps > tuning::kLongestRunningSum,
           .fans = fans};
 }
@@ -83,10 +82,11 @@ Fit Methods::permute_fit(int a, int64_t row) const {
   }
   // Backward, a dilation and a stride put the readers of neighbours far apart.
   if (!forward() && axis.dilation > 1 && axis.stride > 1) return Fit::kPossible;
-  const int64_t lines = lines_along(a);
-  // The plan of a sum cannot know its batch, which may well have more lines.
+  const int64_t lines = known_lines(a);
+  // The plan of a sum may not know its batch, which may well have more lines.
+  const bool knows_batch = !adds_ || is_line();
   const auto turned_lines = static_cast<double>(
-      std::clamp<int64_t>(lines, adds_ ? vectors_.lanes / 2 : 1, vectors_.lanes));
+      std::clamp<int64_t>(lines, knows_batch ? 1 : vectors_.lanes / 2, vectors_.lanes));
   const double across = crossing_cost(a, row);
   const double turn = turning_cost(axis) * static_cast<double>(row) / turned_lines;
   const double permute = permuting_cost(axis, to_, row, vectors_, lines);
@@ -106,6 +106,12 @@ int64_t Methods::lines_along(int a) const {
     lines *= std::min(geometry_.axes[other].input, geometry_.axes[other].output);
   }
   return lines;
+}
+
+int64_t Methods::known_lines(int a) const {
+  const bool is_lone = is_line() && geometry_.samples == nullptr &&
+                       geometry_.axes[a].most_taps(to_) <= tuning::kBranches;
+  return is_lone ? geometry_.outer : lines_along(a);
 }
 
 double Methods::crossing_cost(int a, int64_t row) const {
@@ -190,15 +196,17 @@ Choice Methods::method_for(int a, bool slides) const {
   const auto reduce = [&] {
     const bool fits = has_one_channel && forward() && axis.dilation == 1 &&
                       shortest_window(axis) >= vectors_.lanes;
-    return fits ? possible_and(!slides && !skips_rows()) : Fit::kImpossible;
+    // Uneven windows are reduced one at a time, which the shortest do not pay for.
+    const bool turns_better =
+        !axis.is_regular() && lines_along(a) >= vectors_.lanes &&
+        shortest_window(axis) < tuning::kFewestReducedVectors * vectors_.lanes;
+    return fits ? possible_and(!slides && !turns_better && !skips_rows()) : Fit::kImpossible;
   };
   const auto spread = [&] {
     if (!has_one_channel || forward() || routes_ || axis.dilation > 1) return Fit::kImpossible;
-    const int64_t fewest_copies =
-        axis.is_whole()
-            ? vectors_.lanes
-            : std::max(tuning::kFewestSpreadCopies,
-                       (lines_along(a) < vectors_.lanes ? 1 : 4) * int64_t{vectors_.lanes});
+    const bool has_few_lines = known_lines(a) < vectors_.lanes;
+    int64_t fewest_copies = has_few_lines ? tuning::kFewestSpreadCopies : 4 * vectors_.lanes;
+    if (axis.is_whole()) fewest_copies = vectors_.lanes;
     return possible_and(!slides && axis.input / axis.output >= fewest_copies);
   };
   const auto permute = [&] {

@@ -24,10 +24,15 @@ class Methods {
   using Shape = AxisShape<int64_t>;
 
   bool forward() const { return to_ == Direction::kForward; }
+  bool is_line() const {
+    return geometry_.axes[kDepth].is_unit() && geometry_.axes[kHeight].is_unit();
+  }
   // Whether the width, if it went first, would spend most of its time on rows that no window reads.
   bool skips_rows() const;
   // At the least, since it counts the results of the other axes wherever those are fewer.
   int64_t lines_along(int a) const;
+  // The same, but with the batch where there is one pass and every method adds in the same order.
+  int64_t known_lines(int a) const;
   // For one result's short row with `across`, in the time of a tap.
   double crossing_cost(int a, int64_t row) const;
   // For one result in each of a vector's worth of rows, in the time of a tap.

@@ -8,7 +8,7 @@
 //   window 2       c d | e f        suffix(c) with prefix(f)
 #pragma once
 
-#include "core/cpu/separable/across.h"
+#include "core/cpu/separable/fold_rows.h"
 
 namespace fastpool::cpu::CPU_CAPABILITY {
 

@@ -11,6 +11,14 @@ template <class Source, class Sink>
 [[gnu::noinline]] void spread(const Source source, const Sink sink, const Table& table,
                               const Lines lines) {
   using State = typename Sink::State;
+  if (const Run run = table.runs[0]; table.runs.size() == 1 && run.taps == 1 && run.advance == 0) {
+    // Each line is one window, which may be too short to hide a walk over the table.
+    for (int64_t line = 0; line < lines.count; ++line) {
+      sink.fill(lines.result.at + line * lines.result.pitch,
+                source.load(lines.source.at + line * lines.source.pitch + run.first), run.length);
+    }
+    return;
+  }
   for (int64_t line = 0; line < lines.count; ++line) {
     int64_t result_at = lines.result.at + line * lines.result.pitch;
     for (const Run& run : table.runs) {

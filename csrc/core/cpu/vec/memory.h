@@ -8,6 +8,7 @@
 #include <cstring>
 #include <limits>
 
+#include "core/cpu/relayout/repeat.h"
 #include "core/cpu/runtime/bytes.h"
 #include "core/cpu/tuning.h"
 #include "core/cpu/vec/lanes.h"
@@ -163,19 +164,6 @@ FASTPOOL_INLINE void fill_as(T* to, Vectorized<S> lanes, bool all, int64_t count
   };
   count < kLanesOf<T> ? fill_by.template operator()<kLanesOf<S>>()
                       : fill_by.template operator()<kLanesOf<T>>();
-}
-
-// Copies the row at `first` into the `copies - 1` rows after it.
-template <class T>
-void repeat_row(T* first, int64_t width, int64_t step, int64_t copies) {
-  // Rows that touch go in ever longer pieces, up to a length that stays in L1.
-  const int64_t most =
-      step == width ? ceil_div<int64_t>(tuning::kMostRepeatedBytes / sizeof(T), width) : 1;
-  for (int64_t done = 1; done < copies;) {
-    const int64_t rows = std::min({done, most, copies - done});
-    std::memcpy(static_cast<void*>(first + done * step), first, rows * width * sizeof(T));
-    done += rows;
-  }
 }
 
 constexpr int64_t kAlwaysSpill = std::numeric_limits<int64_t>::max();
