@@ -146,8 +146,9 @@ int64_t Methods::fewest_turned_rows(const Shape& axis) const {
 int64_t Methods::most_turned_rows(const Shape& axis, bool slides) const {
   // Forward, short regular windows have no work to share, and more rows would only leave L1.
   if (forward() && axis.is_regular() && !slides && !may_defer_width()) return vectors_.lanes;
+  const int64_t window = std::min(axis.extent(), axis.input);
   const int64_t columns =
-      std::min(axis.input + axis.output, std::max(tuning::kShortestRun, axis.extent()) * 4);
+      std::min(axis.input + axis.output, std::max(tuning::kShortestRun, window) * 4);
   const int64_t bytes = columns * geometry_.inner * vectors_.block_lanes() * vectors_.state_bytes();
   const bool gains_much = slides || !forward();
   return bytes <= (gains_much ? tuning::kMostScratchBytes : tuning::kMostTurnedBytes)
