@@ -206,7 +206,8 @@ Choice Methods::method_for(int a, bool slides) const {
   const auto spread = [&] {
     if (!has_one_channel || forward() || routes_ || axis.dilation > 1) return Fit::kImpossible;
     const bool has_few_lines = known_lines(a) < vectors_.lanes;
-    int64_t fewest_copies = has_few_lines ? tuning::kFewestSpreadCopies : 4 * vectors_.lanes;
+    int64_t fewest_copies =
+        has_few_lines ? tuning::kFewestSpreadCopies : int64_t{4} * vectors_.lanes;
     if (axis.is_whole()) fewest_copies = vectors_.lanes;
     return possible_and(!slides && axis.input / axis.output >= fewest_copies);
   };
