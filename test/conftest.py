@@ -17,6 +17,10 @@ def pytest_collection_finish():
     gc.freeze()
 
 
+def pytest_sessionfinish():
+    gc.unfreeze()
+
+
 @pytest.fixture(params=backends.NAMES)
 def backend(request):
     """Runs a test on each build of the kernels, and gives the device to put tensors on."""
