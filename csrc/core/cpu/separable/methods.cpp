@@ -197,11 +197,12 @@ Choice Methods::method_for(int a, bool slides) const {
   const auto reduce = [&] {
     const bool fits = has_one_channel && forward() && axis.dilation == 1 &&
                       shortest_window(axis) >= vectors_.lanes;
+    if (!fits) return Fit::kImpossible;
     // Uneven windows are reduced one at a time, which the shortest do not pay for.
     const bool turns_better =
         !axis.is_regular() && lines_along(a) >= vectors_.lanes &&
         shortest_window(axis) < tuning::kFewestReducedVectors * vectors_.lanes;
-    return fits ? possible_and(!slides && !turns_better && !skips_rows()) : Fit::kImpossible;
+    return possible_and(!slides && !turns_better && !skips_rows());
   };
   const auto spread = [&] {
     if (!has_one_channel || forward() || routes_ || axis.dilation > 1) return Fit::kImpossible;

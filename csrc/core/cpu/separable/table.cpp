@@ -8,6 +8,15 @@
 namespace fastpool::cpu {
 namespace {
 
+// Calls `fill(axis, to)`. An adaptive axis is listed a window at a time, so it gets code of its
+// own.
+template <class Fill>
+[[gnu::flatten]] void with_known_axis(const Axis<int64_t>& axis, Direction to, Fill fill) {
+  if (axis.kind != AxisKind::kAdaptive) return fill(axis, to);
+  if (to == Direction::kForward) return fill(axis.known_adaptive(), Direction::kForward);
+  fill(axis.known_adaptive(), Direction::kBackward);
+}
+
 bool extend(Run& run, const Run& next) {
   if (run.taps != next.taps || run.code_step != next.code_step || run.fans != next.fans) {
     return false;

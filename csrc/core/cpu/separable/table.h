@@ -93,15 +93,6 @@ struct Table {
   }
 };
 
-// Calls `fill(axis, to)`. An adaptive axis is listed a window at a time, so it gets code of its
-// own.
-template <class Fill>
-[[gnu::flatten]] void with_known_axis(const Axis<int64_t>& axis, Direction to, Fill fill) {
-  if (axis.kind != AxisKind::kAdaptive) return fill(axis, to);
-  if (to == Direction::kForward) return fill(axis.known_adaptive(), Direction::kForward);
-  fill(axis.known_adaptive(), Direction::kBackward);
-}
-
 // The run of result `x` alone. The table must have its sources and its code step.
 FASTPOOL_INLINE Run run_of(const Table& table, const Axis<int64_t>& axis, Direction to, int64_t x,
                            bool has_code) {
